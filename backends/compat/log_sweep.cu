@@ -1,0 +1,75 @@
+#include "compat/kernels.hpp"
+#include "cuda/row_writer.cuh"
+#include "cuda/sweep.cuh"
+
+namespace rnntlab::compat {
+namespace {
+
+using namespace cuda;
+
+template <int kDirection>
+class LogRecorder {
+ public:
+  using Target = float*;
+  using Memory = typename RowWriter<kDirection, float>::Memory;
+
+  __device__ LogRecorder(Target logs, const Utterance& utterance, const Lane<kDirection>& lane, Memory& memory)
+      : logs_(logs), writer_(utterance, lane, memory) {}
+
+  __device__ __forceinline__ void record(int i, Scaled node, core::Share /*share*/) {
+    const float log = (__log2f(node.mantissa) + static_cast<float>(node.exponent)) * (1 / core::kLog2E);
+    writer_.put(i, core::is_zero(node) ? -INFINITY : log);
+  }
+
+  __device__ __forceinline__ void end_chunk(int ordinal) {
+    writer_.flush(ordinal, [&](std::int64_t cell, float log) { logs_[cell] = log; });
+  }
+
+  __device__ void finish(Scaled /*value*/) {}
+
+ private:
+  float* logs_;
+  RowWriter<kDirection, float> writer_;
+};
+
+template <class Walker>
+using WithLogs = Sweep<Walker::kDirection, typename Walker::ArcReader, LogRecorder<Walker::kDirection>>;
+
+/// The loss needs only half of alpha and half of beta, so whole ones have blocks of their own. Being the longer, they
+/// start first.
+template <class Sweeps>
+__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+    sweep_kernel(core::BatchIndex batch, typename Sweeps::Source source, core::Workspace workspace, float* alphas,
+                 float* betas) {
+  using Alpha = WithLogs<typename Sweeps::Alpha>;
+  using Beta = WithLogs<typename Sweeps::Beta>;
+  const std::int64_t pair = blockIdx.x / 2;
+  const bool is_whole = pair < batch.utterances();
+  const bool is_alpha = blockIdx.x % 2 == 0;
+  const Utterance utterance = batch.utterance(is_whole ? pair : pair - batch.utterances());
+  if (!utterance.has_valid_lengths()) return;
+  if (!is_whole) return Sweeps::run(is_alpha, utterance, source, workspace, alphas != nullptr);
+
+  void* edges = workspace.strip_edges + (batch.utterances() + blockIdx.x) * workspace.chunks_per_utterance;
+  if (!is_alpha) {
+    walk<Beta>(typename Beta::Job{utterance, source, betas}, utterance, core::all_chunks(utterance), edges);
+  } else if (alphas != nullptr) {
+    walk<Alpha>(typename Alpha::Job{utterance, source, alphas}, utterance, core::all_chunks(utterance), edges);
+  }
+}
+
+template <class Sweeps>
+void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source, float* alphas, float* betas) {
+  const Grid grid = walk_grid<WithLogs<typename Sweeps::Alpha>>(4 * plan.problem.utterances, plan.problem.columns);
+  RNNTLAB_CUDA_CHECK(
+      launch(sweep_kernel<Sweeps>, grid, stream_of(plan.problem), plan.batch, source, plan.workspace, alphas, betas));
+}
+
+}  // namespace
+
+void sweep_with_logs(const core::Plan& plan, float* alphas, float* betas) {
+  if (!is_gathered(plan.problem.layout)) return launch_sweep<StoredSweeps>(plan, plan.workspace, alphas, betas);
+  launch_sweep<GatheredSweeps<float>>(plan, static_cast<const float*>(plan.problem.scores), alphas, betas);
+}
+
+}  // namespace rnntlab::compat

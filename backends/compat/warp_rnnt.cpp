@@ -1,0 +1,162 @@
+#include <array>
+#include <cstdio>
+#include <initializer_list>
+#include <stdexcept>
+
+#include "compat/core.h"
+#include "compat/kernels.hpp"
+#include "compat/scratch.hpp"
+#include "core/validation.hpp"
+#include "cuda/device.hpp"
+#include "cuda/phases.hpp"
+
+namespace rnntlab::compat {
+namespace {
+
+thread_local std::array<char, 512> last_error{};
+
+template <class Call>
+rnntStatus_t report(const Call& call) noexcept {
+  last_error.front() = '\0';
+  try {
+    call();
+    return RNNT_STATUS_SUCCESS;
+  } catch (const std::exception& error) {
+    std::snprintf(last_error.data(), last_error.size(), "%s", error.what());
+    return RNNT_STATUS_WARP_FAILED;
+  }
+}
+
+void require(const Status& status) {
+  if (!status.ok()) throw std::invalid_argument(status.message);
+}
+
+void require_buffers(std::initializer_list<std::pair<const char*, const void*>> buffers) {
+  for (const auto& [name, pointer] : buffers) {
+    if (pointer == nullptr) throw std::invalid_argument(std::string(name) + ": expected a buffer, got null");
+  }
+}
+
+Problem describe(Layout layout, std::int64_t utterances, std::int64_t frames, std::int64_t columns) {
+  Problem problem;
+  problem.layout = layout;
+  problem.input = InputKind::kLogProbs;
+  problem.utterances = utterances;
+  problem.frames = frames;
+  problem.columns = columns;
+  // The compact functions are not told how many cells there are, so they plan for the most there could be.
+  problem.packed_cells = 1;
+  problem.classes = 1;
+  require(core::check_description(problem));
+  problem.packed_cells = utterances * frames * columns;
+  return problem;
+}
+
+struct Tensors {
+  float* alphas;
+  float* betas;
+  const float* log_probs;
+  float* grads;
+  float* costs;
+  const void* frame_lengths;
+  const void* label_lengths;
+  const unsigned* first_cells = nullptr;
+};
+
+void run(Problem problem, const Tensors& tensors, float fastemit_lambda, cudaStream_t stream) {
+  const auto is_own = [&](const float* buffer) { return buffer != nullptr && buffer != tensors.betas; };
+  const bool backward = is_own(tensors.alphas) && is_own(tensors.grads);
+  problem.fastemit_lambda = fastemit_lambda;
+  problem.scores = tensors.log_probs;
+  problem.gradients = backward ? tensors.grads : nullptr;
+  problem.costs = tensors.costs;
+  problem.frame_lengths.data = tensors.frame_lengths;
+  problem.label_lengths.data = tensors.label_lengths;
+  problem.stream = stream;
+  require(core::check_description(problem));
+  require(core::check_buffers(problem, 0));
+  require_buffers({{"betas", tensors.betas}});
+
+  // The sweeps to the cut share one set of edges between strips, and each whole sweep has its own.
+  constexpr int kEdgeSets = 3;
+  const Scratch scratch(core::Workspace(problem, DeviceKind::kCuda, nullptr, kEdgeSets).bytes, stream);
+  const core::Plan plan(problem, core::Workspace(problem, DeviceKind::kCuda, scratch.data(), kEdgeSets));
+  const bool has_rows = !is_gathered(problem.layout);
+  if (is_packed(problem.layout)) copy_offsets(plan, tensors.first_cells);
+  if (has_rows) cuda::gather_log_probs(plan);
+  sweep_with_logs(plan, backward ? tensors.alphas : nullptr, tensors.betas);
+  cuda::flow(plan, core::CostWriter::of(problem), /*clear_padding=*/!is_packed(problem.layout));
+  if (has_rows && backward) scatter_posteriors(plan);
+}
+
+}  // namespace
+}  // namespace rnntlab::compat
+
+using rnntlab::Layout;
+using rnntlab::Problem;
+namespace compat = rnntlab::compat;
+
+rnntStatus_t run_warp_rnnt(cudaStream_t stream, unsigned int* /*counts*/, float* alphas, float* betas,
+                           const int* labels, const float* log_probs, float* grads, float* costs, const int* xn,
+                           const int* yn, int N, int T, int U, int V, int blank, float fastemit_lambda) {
+  return compat::report([&] {
+    Problem problem = compat::describe(Layout::kDense, N, T, U);
+    problem.classes = V;
+    problem.blank = blank;
+    problem.labels.data = labels;
+    compat::run(problem, {alphas, betas, log_probs, grads, costs, xn, yn}, fastemit_lambda, stream);
+  });
+}
+
+rnntStatus_t run_warp_rnnt_gather(cudaStream_t stream, unsigned int* /*counts*/, float* alphas, float* betas,
+                                  const float* log_probs, float* grads, float* costs, const int* xn, const int* yn,
+                                  int N, int T, int U, float fastemit_lambda) {
+  return compat::report([&] {
+    compat::run(compat::describe(Layout::kGather, N, T, U), {alphas, betas, log_probs, grads, costs, xn, yn},
+                fastemit_lambda, stream);
+  });
+}
+
+void run_gather_for_compact(const float* xs, const int* ys, const unsigned int* xn, const unsigned int* yn,
+                            float* gather_xs, long* loc, const unsigned int* memPref, const unsigned int* labelPref,
+                            unsigned int N, unsigned int T, unsigned int U, unsigned int V, unsigned int blank) {
+  compat::report([&] {
+    Problem problem = compat::describe(Layout::kCompact, N, T, U);
+    problem.classes = V;
+    problem.blank = blank;
+    compat::require(rnntlab::core::check_description(problem));
+    compat::require_buffers({{"xs", xs}, {"xn", xn}, {"yn", yn}, {"gather_xs", gather_xs}, {"loc", loc}});
+    compat::require_buffers({{"memPref", memPref}, {"labelPref", labelPref}});
+    if (U > 1) compat::require_buffers({{"ys", ys}});
+    compat::gather_packed({xn, yn, memPref, labelPref, V, blank}, N, std::int64_t{T} * U, xs, ys, gather_xs, loc);
+  });
+}
+
+void run_warp_rnnt_compact(unsigned int* /*counts*/, float* alphas, float* betas, const float* log_probs, float* grads,
+                           float* costs, const unsigned int* xn, const unsigned int* yn, const unsigned int* memPref,
+                           const unsigned int* /*labelPref*/, unsigned int N, unsigned int T, unsigned int U,
+                           float fastemit_lambda, bool required_grad) {
+  compat::report([&] {
+    compat::require_buffers({{"memPref", memPref}});
+    compat::run(compat::describe(Layout::kPackedGather, N, T, U),
+                {alphas, betas, log_probs, required_grad ? grads : nullptr, costs, xn, yn, memPref}, fastemit_lambda,
+                cudaStreamLegacy);
+  });
+}
+
+void run_scatter_grad_for_compact(const float* grad_cost, const float* gather_grad, const long* loc,
+                                  const int* cum_lens, float* scatter_grad, unsigned int STU, unsigned int N,
+                                  unsigned int V, unsigned int blank) {
+  compat::report([&] {
+    Problem problem = compat::describe(Layout::kCompact, N, 1, 1);
+    problem.packed_cells = STU;
+    problem.classes = V;
+    problem.blank = blank;
+    compat::require(rnntlab::core::check_description(problem));
+    compat::require_buffers({{"grad_cost", grad_cost}, {"gather_grad", gather_grad}, {"loc", loc}});
+    compat::require_buffers({{"cum_lens", cum_lens}, {"scatter_grad", scatter_grad}});
+    compat::scatter_packed({grad_cost, gather_grad, loc, cum_lens, scatter_grad, STU, N, V, blank});
+  });
+}
+
+const char* warp_rnnt_last_error() { return compat::last_error.front() == '\0' ? nullptr : compat::last_error.data(); }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+#include "rnntlab/backend.hpp"
+
+// How the enumerations are spelled in messages, flags and files. Stored files depend on these words.
+namespace rnntlab {
+
+template <class Enum>
+inline constexpr std::array<std::string_view, 0> kNames{};
+
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<Operation>{"rnnt", "ctc"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<InputKind>{"logits", "log-probs"};
+template <>
+inline constexpr std::array<std::string_view, 3> kNames<ElementType>{"f32", "f16", "bf16"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<IndexType>{"int32", "int64"};
+template <>
+inline constexpr std::array<std::string_view, 4> kNames<Layout>{"dense", "gather", "compact", "packed-gather"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<DeviceKind>{"cpu", "cuda"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<Grade>{"float32", "strict"};
+template <>
+inline constexpr std::array<std::string_view, 5> kNames<UtteranceStatus>{"ok", "no path", "bad score", "bad length",
+                                                                         "bad label"};
+
+template <class Enum>
+constexpr bool is_known(Enum value) {
+  return static_cast<std::size_t>(value) < kNames<Enum>.size();
+}
+
+template <class Enum>
+constexpr std::string_view name_of(Enum value) {
+  return is_known(value) ? kNames<Enum>[static_cast<std::size_t>(value)] : "unknown";
+}
+
+}  // namespace rnntlab

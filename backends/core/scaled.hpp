@@ -1,0 +1,148 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include "rnntlab/export.h"
+
+// The lattice's arithmetic, shared by the CPU and CUDA backends. A probability is a float mantissa times a power of
+// two, so a step needs no exp or log, and its rounding error does not grow with the cost as a float logarithm's does.
+namespace rnntlab::core {
+
+/// mantissa * 2^exponent. The mantissa is never 0: zero is any value with a very low exponent, which keeps 0/0 out of
+/// the shares. A NaN mantissa marks a bad score and survives every operation.
+struct alignas(8) Scaled {
+  float mantissa;
+  std::int32_t exponent;
+};
+
+/// Low enough to stay impossible after any legal factor, high enough that two of them add without overflow.
+constexpr std::int32_t kZeroExponent = -(1 << 29);
+/// Beyond this, 1.9e8 in natural logs, a path is impossible (below) or an overflow (above).
+constexpr std::int32_t kExponentLimit = 1 << 28;
+/// The same for one log-prob. `from_log` rounds by adding a constant, which is exact only up to 2.9e6.
+constexpr float kLogLimit = 1e6F;
+constexpr float kLog2E = 1.44269502162933349609375F;
+
+template <class To, class From>
+RNNTLAB_HOST_DEVICE To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+template <class Number>
+RNNTLAB_HOST_DEVICE Number larger(Number a, Number b) {
+  return a > b ? a : b;
+}
+
+template <class Number>
+RNNTLAB_HOST_DEVICE Number smaller(Number a, Number b) {
+  return a < b ? a : b;
+}
+
+RNNTLAB_HOST_DEVICE float fast_exp2(float x) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+#else
+  return std::exp2(x);
+#endif
+}
+
+RNNTLAB_HOST_DEVICE float fast_divide(float a, float b) {
+#ifdef __CUDA_ARCH__
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+  return a * inverse;
+#else
+  return a / b;
+#endif
+}
+
+RNNTLAB_HOST_DEVICE Scaled zero() { return {1.0F, kZeroExponent}; }
+RNNTLAB_HOST_DEVICE Scaled one() { return {1.0F, 0}; }
+RNNTLAB_HOST_DEVICE Scaled not_a_number() { return {NAN, 0}; }
+RNNTLAB_HOST_DEVICE bool is_zero(Scaled x) { return x.exponent <= -kExponentLimit; }
+
+/// 2^exponent for exponents up to 127; exactly 0 below -126.
+RNNTLAB_HOST_DEVICE float power_of_two(std::int32_t exponent) {
+  return same_bits<float>(larger(exponent + 127, 0) << 23);
+}
+
+/// exp(x + correction), where the correction holds what rounding took from x.
+RNNTLAB_HOST_DEVICE Scaled from_log(float x, float correction = 0) {
+  constexpr float kLog2ERemainder = 1.925963033500011e-8F;
+  constexpr float kRounder = 12582912.0F;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits.
+  const bool impossible = x < -kLogLimit;
+  const float legal = x > kLogLimit ? NAN : x;
+  const float rounded = fmaf(legal, kLog2E, kRounder);
+  float fraction = fmaf(legal, kLog2ERemainder, fmaf(legal, kLog2E, kRounder - rounded));
+  if (correction != 0) fraction = fmaf(correction, kLog2E, fraction);
+  // Taking only the mantissa field keeps a NaN's exponent small enough to add.
+  const std::int32_t exponent = (same_bits<std::int32_t>(rounded) & 0x7FFFFF) - 0x400000;
+  const float mantissa = fast_exp2(fraction);
+  return {impossible ? 1.0F : mantissa, impossible ? kZeroExponent : exponent};
+}
+
+RNNTLAB_HOST_DEVICE Scaled operator*(Scaled a, Scaled b) {
+  return {a.mantissa * b.mantissa, larger(a.exponent + b.exponent, kZeroExponent)};
+}
+
+/// How a node's probability divides between its blank arc and its label arc. It holds the smaller fraction, negated
+/// if that is the label's, because a fraction near 1 would round the other arc away.
+struct Share {
+  float signed_minority;
+};
+
+struct Merged {
+  Scaled sum;
+  Share share;
+};
+
+RNNTLAB_HOST_DEVICE Merged merge(Scaled blank, Scaled label) {
+  const std::int32_t exponent = larger(blank.exponent, label.exponent);
+  const float blank_part = blank.mantissa * power_of_two(blank.exponent - exponent);
+  const float label_part = label.mantissa * power_of_two(label.exponent - exponent);
+  const float sum = blank_part + label_part;
+  return {{sum, exponent}, {fast_divide(blank_part <= label_part ? blank_part : -label_part, sum)}};
+}
+
+RNNTLAB_HOST_DEVICE Scaled operator+(Scaled a, Scaled b) { return merge(a, b).sum; }
+
+/// A value for each of the two arcs of a cell.
+template <class Value>
+struct alignas(2 * sizeof(Value)) ArcPair {
+  Value blank;
+  Value label;
+};
+
+RNNTLAB_HOST_DEVICE ArcPair<float> split(float occupancy, Share share) {
+  const float minor = occupancy * fabsf(share.signed_minority);
+  const float major = occupancy - minor;
+  const bool label_is_minor = same_bits<std::int32_t>(share.signed_minority) < 0;
+  return {label_is_minor ? major : minor, label_is_minor ? minor : major};
+}
+
+/// Brings the mantissa back to [1, 2), and pins exponents past the limits so that they cannot drift or wrap.
+RNNTLAB_HOST_DEVICE Scaled renormalised(Scaled x) {
+  const std::int32_t shift = ((same_bits<std::int32_t>(x.mantissa) >> 23) & 0xFF) - 127;
+  const Scaled result{x.mantissa * power_of_two(-shift), x.exponent + shift};
+  if (result.exponent > kExponentLimit) return not_a_number();
+  return {result.mantissa, is_zero(result) ? kZeroExponent : result.exponent};
+}
+
+/// part / whole, for a part no greater than the whole.
+RNNTLAB_HOST_DEVICE float fraction_of(Scaled part, Scaled whole) {
+  return part.mantissa / whole.mantissa * power_of_two(part.exponent - whole.exponent);
+}
+
+RNNTLAB_HOST_DEVICE double to_log(Scaled x) {
+  constexpr double kLn2 = 0.6931471805599453;
+  return log(static_cast<double>(x.mantissa)) + x.exponent * kLn2;
+}
+
+}  // namespace rnntlab::core

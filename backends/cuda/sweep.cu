@@ -1,0 +1,31 @@
+#include "cuda/phases.hpp"
+#include "cuda/sweep.cuh"
+
+namespace rnntlab::cuda {
+namespace {
+
+template <class Sweeps>
+__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+    sweep_kernel(core::BatchIndex batch, typename Sweeps::Source source, core::Workspace workspace, bool keep_shares) {
+  const Utterance utterance = batch.utterance(blockIdx.x / 2);
+  if (utterance.has_valid_lengths()) Sweeps::run(blockIdx.x % 2 == 0, utterance, source, workspace, keep_shares);
+}
+
+template <class Sweeps>
+void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source, bool keep_shares) {
+  const Grid grid =
+      walk_grid<typename Sweeps::Alpha, typename Sweeps::Beta>(2 * plan.problem.utterances, plan.problem.columns);
+  RNNTLAB_CUDA_CHECK(
+      launch(sweep_kernel<Sweeps>, grid, stream_of(plan.problem), plan.batch, source, plan.workspace, keep_shares));
+}
+
+}  // namespace
+
+void sweep(const core::Plan& plan, bool keep_shares) {
+  if (!is_gathered(plan.problem.layout)) return launch_sweep<StoredSweeps>(plan, plan.workspace, keep_shares);
+  with_element(plan.problem.element_type, [&]<class Element>(Element) {
+    launch_sweep<GatheredSweeps<Element>>(plan, static_cast<const Element*>(plan.problem.scores), keep_shares);
+  });
+}
+
+}  // namespace rnntlab::cuda

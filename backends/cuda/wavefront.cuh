@@ -1,0 +1,145 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/diagonals.hpp"
+#include "core/workspace.hpp"
+#include "cuda/launch.cuh"
+#include "cuda/reduce.cuh"
+
+// Walks a block over the diagonals of one lattice. A thread owns a column and takes its neighbour's value by shuffle.
+// Each warp runs one chunk behind the warp that feeds it, so one barrier a chunk is all that orders them. Lattices
+// wider than the block go strip by strip. No block waits for another.
+namespace rnntlab::cuda {
+
+using core::ChunkRange;
+using core::kChunkSteps;
+using core::PerStep;
+using core::Scaled;
+using core::Utterance;
+
+/// Which way the steps run, and so which way values cross between columns.
+constexpr int kTowardEnd = 1;
+constexpr int kTowardStart = -1;
+
+/// One thread's part in a walk. Its "ticks" count the steps that its warp takes, from 0.
+template <int kDirection>
+struct Lane {
+  int column;
+  int first_column;  ///< Of its warp,
+  int last_column;   ///< up to the lattice's edge.
+  ChunkRange chunks;
+
+  __device__ bool is_live() const { return column <= last_column; }
+  __device__ int chunk(int ordinal) const { return kDirection > 0 ? chunks.begin + ordinal : chunks.end - 1 - ordinal; }
+
+  /// The frame at which a column stands at a tick.
+  __device__ int frame(int tick, int of_column) const {
+    return (kDirection > 0 ? chunks.begin * kChunkSteps + tick : chunks.end * kChunkSteps - 1 - tick) - of_column;
+  }
+
+  /// The columns of the warp that reach any one frame first and last.
+  __device__ int leader() const { return kDirection > 0 ? first_column : last_column; }
+  __device__ int trailer() const { return kDirection > 0 ? last_column : first_column; }
+
+  /// Where the i-th step of a chunk's walk is kept in a PerStep.
+  __device__ static constexpr int slot(int i) { return kDirection > 0 ? i : kChunkSteps - 1 - i; }
+};
+
+__device__ __forceinline__ bool is_below(int index, int count) {
+  return static_cast<unsigned>(index) < static_cast<unsigned>(count);
+}
+
+/// Carries values between neighbouring columns for one chunk.
+template <int kDirection, class Value>
+struct Link {
+  PerStep<Value> from_neighbour_warp;
+  PerStep<Value> sent;
+
+  /// Gives `value` to the next column and returns what the previous one gave.
+  __device__ __forceinline__ Value pass(int i, Value value) {
+    sent.at[i] = value;
+    const Value received = shuffle(value);
+    return threadIdx.x % kWarpSize == (kDirection > 0 ? 0 : kWarpSize - 1) ? from_neighbour_warp.at[i] : received;
+  }
+
+ private:
+  template <class Number>
+  __device__ static Number shuffle(Number x) {
+    return kDirection > 0 ? __shfl_up_sync(kAllLanes, x, 1) : __shfl_down_sync(kAllLanes, x, 1);
+  }
+  __device__ static Scaled shuffle(Scaled x) { return {shuffle(x.mantissa), shuffle(x.exponent)}; }
+};
+
+/// A Walker is built for each strip from `(job, lane, its warp's shared memory)`, told to `advance(ordinal, link)` over
+/// each chunk of its warp, and then to `finish()`. `strip_edges` is global scratch with an entry for each chunk.
+template <class Walker, class Job>
+__device__ void walk(const Job& job, const Utterance& utterance, ChunkRange range, void* strip_edges) {
+  constexpr int kDirection = Walker::kDirection;
+  using Edge = PerStep<typename Walker::Value>;
+  const int warps = static_cast<int>(blockDim.x) / kWarpSize;
+  // Through a shuffle, so that the compiler knows that it is the same across the warp.
+  const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x) / kWarpSize, 0);
+  const int width = static_cast<int>(blockDim.x);
+  const int strips = ceil_div(utterance.columns, width);
+
+  struct WarpMemory {
+    typename Walker::Memory walker;
+    Edge edges[2];  // By the chunk's parity: the neighbour reads one while this warp writes the other.
+  };
+  WarpMemory* memory = dynamic_shared<WarpMemory>() + warp;
+
+  const auto chunks_from = [&](int first, int count) {
+    if (!is_below(first, utterance.columns)) return ChunkRange{0, 0};
+    return core::chunks_of_columns(utterance, first, min(first + count, utterance.columns) - 1).within(range);
+  };
+
+  for (int pass = 0; pass < strips; ++pass) {
+    const int strip_start = (kDirection > 0 ? pass : strips - 1 - pass) * width;
+    const int live_warps = min(warps, ceil_div(utterance.columns - strip_start, kWarpSize));
+    const int first = strip_start + warp * kWarpSize;
+    const Lane<kDirection> lane{strip_start + static_cast<int>(threadIdx.x), first,
+                                min(first + kWarpSize, utterance.columns) - 1, chunks_from(first, kWarpSize)};
+    const ChunkRange strip = chunks_from(strip_start, width);
+    const ChunkRange fed = chunks_from(first - kDirection * kWarpSize, kWarpSize);
+    const int rank = kDirection > 0 ? warp : live_warps - 1 - warp;
+    const int wait = rank + (kDirection > 0 ? lane.chunks.begin - strip.begin : strip.end - lane.chunks.end);
+    const bool feeds_strip = rank == live_warps - 1 && pass + 1 < strips;
+    const bool is_sender = threadIdx.x % kWarpSize == (kDirection > 0 ? kWarpSize - 1 : 0);
+
+    Walker walker(job, lane, memory->walker);
+    const int rounds = strip.size() == 0 ? 0 : strip.size() + live_warps - 1;
+    for (int ordinal = -wait; ordinal < rounds - wait; ++ordinal) {
+      if (is_below(ordinal, lane.chunks.size())) {
+        const int chunk = lane.chunk(ordinal);
+        Link<kDirection, typename Walker::Value> link;
+        if (!fed.contains(chunk)) {
+#pragma unroll
+          for (auto& value : link.from_neighbour_warp.at) value = Walker::nothing();
+        } else if (rank > 0) {
+          link.from_neighbour_warp = memory[-kDirection].edges[chunk % 2];
+        } else {
+          link.from_neighbour_warp = static_cast<const Edge*>(strip_edges)[chunk];
+        }
+        walker.advance(ordinal, link);
+        if (is_sender) memory->edges[chunk % 2] = link.sent;
+        if (is_sender && feeds_strip) static_cast<Edge*>(strip_edges)[chunk] = link.sent;
+      }
+      __syncthreads();
+    }
+    walker.finish();
+  }
+}
+
+/// A block for `walk`, with strips of even width that fit the device's shared memory.
+template <class... Walkers>
+Grid walk_grid(std::int64_t blocks, std::int64_t columns) {
+  constexpr int kWarpBytes =
+      static_cast<int>(std::max({sizeof(typename Walkers::Memory) + 2 * sizeof(PerStep<typename Walkers::Value>)...}));
+  const int most_warps = std::min(kMaxLatticeWarps, shared_memory_budget() / kWarpBytes);
+  const int all_warps = ceil_div(static_cast<int>(columns), kWarpSize);
+  const int warps = ceil_div(all_warps, ceil_div(all_warps, most_warps));
+  return {blocks, warps * kWarpSize, static_cast<std::size_t>(warps) * kWarpBytes};
+}
+
+}  // namespace rnntlab::cuda

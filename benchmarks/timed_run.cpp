@@ -1,0 +1,220 @@
+#include "benchmarks/timed_run.hpp"
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <chrono>
+#include <regex>
+#include <sstream>
+
+#include "core/phase.hpp"
+#include "harness/checks/judge.hpp"
+#include "harness/run/watchdog.hpp"
+#include "harness/sweeps/run.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::benchmarks {
+namespace {
+
+using harness::Json;
+using harness::Placement;
+using harness::Timing;
+using harness::UsageError;
+using Mark = std::function<void()>;
+
+constexpr int kUsualSamples = 15;
+constexpr int kFewestSamples = 3;
+constexpr int kMostSamples = 100'000;
+constexpr double kSecondsForSamples = 1.5;
+constexpr int kPhaseSamples = 5;
+
+class Stopwatch {
+ public:
+  Stopwatch(const Backend& backend, const Placement& placement, unsigned timeout_seconds)
+      : backend_(backend), placement_(placement), timeout_seconds_(timeout_seconds) {
+    sample();  // Loads the kernels.
+    warm_seconds_ = sample();
+  }
+
+  double warm_seconds() const { return warm_seconds_; }
+
+  double sample() {
+    const auto intervals = time([&](const Mark& mark) {
+      mark();
+      const auto start = std::chrono::steady_clock::now();
+      harness::require(backend_.run(placement_.problem()));
+      host_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      mark();
+    });
+    return intervals.front();
+  }
+
+  /// From runs of their own: an event between two kernels adds a little to each.
+  std::vector<harness::PhaseTime> phases(int samples) {
+    struct Observer : PhaseObserver {
+      const Mark* mark = nullptr;
+      std::vector<std::string> names;
+      void begin_phase(const char* name) override {
+        names.emplace_back(name);
+        (*mark)();
+      }
+    } observer;
+    Problem problem = placement_.problem();
+    problem.observer = &observer;
+    std::vector<std::vector<double>> seconds;
+    for (int i = 0; i < samples && (i == 0 || !seconds.empty()); ++i) {
+      observer.names.clear();
+      const std::vector<double> intervals = time([&](const Mark& mark) {
+        observer.mark = &mark;
+        harness::require(backend_.run(problem));
+        mark();
+      });
+      seconds.resize(intervals.size());
+      for (std::size_t phase = 0; phase < intervals.size(); ++phase) seconds[phase].push_back(intervals[phase]);
+    }
+    std::vector<harness::PhaseTime> phases;
+    for (std::size_t i = 0; i < seconds.size(); ++i)
+      phases.push_back({observer.names[i], harness::quantile(seconds[i], 0.5)});
+    return phases;
+  }
+
+ private:
+  std::vector<double> time(const std::function<void(const Mark&)>& work) const {
+    const harness::Watchdog watchdog(timeout_seconds_);
+    return placement_.device().time(work, host_seconds_);
+  }
+
+  const Backend& backend_;
+  const Placement& placement_;
+  unsigned timeout_seconds_;
+  double host_seconds_ = 0;
+  double warm_seconds_ = 0;
+};
+
+/// The work that the times are set against: each score that matters read, logits twice, and the gradient written.
+void count_work(const harness::Batch& batch, const Problem& problem, Timing& timing) {
+  const bool logits = problem.input == InputKind::kLogits;
+  const auto element = static_cast<double>(size_of(problem.element_type));
+  const auto rows = static_cast<double>(batch.live_rows());
+  double arcs = 0;
+  for (const auto [frames, labels] : batch.lengths) {
+    timing.live_cells += frames * (labels + 1.0);
+    timing.diagonals = std::max<double>(timing.diagonals, frames + labels);
+    arcs += 2.0 * frames * (labels + 1.0);
+  }
+  const double read = element * (logits ? rows * static_cast<double>(problem.classes) : arcs);
+  const double written = element * static_cast<double>(problem.cells() * problem.row_width()) + (logits ? read : 0);
+  timing.bytes = read + written;
+  if (timing.phases.empty()) return;
+  timing.phases[timing.phases.front().name == core::kOffsetsPhase ? 1 : 0].bytes = read;
+  timing.phases.back().bytes = written;
+}
+
+/// One iteration to a repetition, so that every sample is kept. Left to choose, Google Benchmark would count only the
+/// kernel's time toward its minimum, and ask a 10 us kernel for 50,000 cache flushes.
+Json run_repetitions(const std::string& name, int repetitions, const std::function<double()>& sample) {
+  benchmark::ClearRegisteredBenchmarks();
+  std::exception_ptr failure;
+  const auto body = [&](benchmark::State& state) {
+    while (state.KeepRunning()) {
+      try {
+        state.SetIterationTime(failure ? 0 : sample());
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    }
+  };
+  benchmark::RegisterBenchmark(name.c_str(), body)  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it owns them.
+      ->UseManualTime()
+      ->Iterations(1)
+      ->Repetitions(repetitions)
+      ->Unit(benchmark::kMicrosecond);
+  std::ostringstream text;
+  benchmark::JSONReporter reporter;
+  reporter.SetOutputStream(&text);
+  benchmark::RunSpecifiedBenchmarks(&reporter, ".");
+  benchmark::ClearRegisteredBenchmarks();
+  if (failure) std::rethrow_exception(failure);
+
+  Json document = Json::parse(text.str());
+  // Result files get published, and these two name the user's machine and folders.
+  document["context"].erase("host_name");
+  document["context"].erase("executable");
+  return document;
+}
+
+std::string printable(std::string name) {
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return name;
+}
+
+}  // namespace
+
+BenchOptions read_benchmark_flags(const std::vector<std::string>& flags) {
+  BenchOptions options;
+  for (const std::string& flag : flags) {
+    const std::size_t equals = flag.find('=');
+    const std::string name = flag.substr(0, equals);
+    const std::string value = equals == std::string::npos ? "" : flag.substr(equals + 1);
+    if (name == "--benchmark_repetitions") {
+      options.repetitions = harness::parse_number<int>(value).value_or(0);
+      if (options.repetitions < 1 || options.repetitions > kMostSamples) {
+        throw UsageError("{}: expected =COUNT, from 1 to {}", flag, kMostSamples);
+      }
+    } else if (name == "--benchmark_filter") {
+      options.filter = value;
+      passes_filter(options, "");
+    } else if (name == "--benchmark_out") {
+      throw UsageError("{}: use --out, whose file is in Google Benchmark's format too", flag);
+    } else if (name == "--benchmark_min_time" || name == "--benchmark_list_tests" || name == "--benchmark_format") {
+      throw UsageError("{}: has no meaning here; --benchmark_repetitions=COUNT sets how long a case is timed", flag);
+    } else {
+      std::string program = "rnntlab";
+      std::string copy = flag;
+      std::array arguments{program.data(), copy.data()};
+      int count = arguments.size();
+      benchmark::Initialize(&count, arguments.data());
+      if (count > 1) throw UsageError("unknown flag or argument '{}'; see rnntlab bench --help", flag);
+    }
+  }
+  return options;
+}
+
+bool passes_filter(const BenchOptions& options, const std::string& name) {
+  if (options.filter.empty() || options.filter == "all") return true;
+  const bool negated = options.filter.starts_with('-');
+  try {
+    return std::regex_search(name, std::regex(options.filter.substr(negated ? 1 : 0), std::regex::extended)) != negated;
+  } catch (const std::regex_error& error) {
+    throw UsageError("--benchmark_filter={}: {}", options.filter, error.what());
+  }
+}
+
+Json time_backend(const Backend& backend, const harness::Oracle& oracle, const harness::RunOptions& run_options,
+                  const BenchOptions& options, harness::Result& result) {
+  Timing timing;
+  timing.copy_bandwidth = harness::device_for(backend).copy_bandwidth();
+  timing.memory_bytes = Placement::bytes_needed(backend, oracle.batch());
+  Placement placement(backend, oracle.batch(), true);
+  placement.upload(oracle.batch(), harness::Padding::kNan);
+  placement.workspace().fill(harness::kPoisonByte);
+  Stopwatch stopwatch(backend, placement, run_options.timeout_seconds);
+  const auto affordable =
+      static_cast<int>(std::min<double>(kSecondsForSamples / stopwatch.warm_seconds(), kUsualSamples));
+  timing.phases = stopwatch.phases(affordable == kUsualSamples ? kPhaseSamples : 1);
+
+  // So that what is judged can only have come from the timed runs.
+  placement.poison_outputs();
+  Json document = run_repetitions(printable(harness::benchmark_name(result.spec, result.backend)),
+                                  options.repetitions > 0 ? options.repetitions : std::max(affordable, kFewestSamples),
+                                  [&] { return timing.samples.emplace_back(stopwatch.sample()); });
+  harness::apply(harness::judge(oracle, backend.info(), placement, &placement.gradients()), result);
+  if (is_failure(result.outcome)) return {};
+  count_work(oracle.batch(), placement.problem(), timing);
+  result.timing = timing;
+  return document;
+}
+
+}  // namespace rnntlab::benchmarks

@@ -1,0 +1,41 @@
+# Sets RNNTLAB_HAS_CUDA.
+set(RNNTLAB_HAS_CUDA OFF)
+if(NOT RNNTLAB_CUDA)
+  return()
+endif()
+
+# NVIDIA's installers leave nvcc off the PATH.
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  find_program(RNNTLAB_NVCC nvcc PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+  if(NOT RNNTLAB_NVCC AND RNNTLAB_CUDA STREQUAL "AUTO")
+    message(STATUS "No CUDA toolkit was found: building for the CPU alone")
+    return()
+  endif()
+  set(CMAKE_CUDA_COMPILER ${RNNTLAB_NVCC})
+endif()
+
+find_package(CUDAToolkit 12.0 QUIET)
+if(NOT CUDAToolkit_FOUND)
+  if(RNNTLAB_CUDA STREQUAL "AUTO")
+    message(WARNING "The CUDA toolkit is older than 12.0, or incomplete: building for the CPU alone")
+    return()
+  endif()
+  message(FATAL_ERROR "RNNTLAB_CUDA is ON, but no CUDA toolkit of version 12.0 or later was found")
+endif()
+
+# sm_86 and sm_89 run the sm_80 code, and newer cards compile the sm_90 PTX.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU architectures to build for")
+endif()
+enable_language(CUDA)
+set(RNNTLAB_HAS_CUDA ON)
+
+# CMake knows nvcc's C++20 flag only from 3.25.2, and Debian 12 has 3.25.1.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+
+# Flushing subnormals makes an unlikely cell's posteriors exactly 0, and such a row of logits is not read again.
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-ftz=true>")

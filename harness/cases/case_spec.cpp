@@ -1,0 +1,188 @@
+#include "harness/cases/case_spec.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+constexpr bool kOfTensors = true;
+constexpr bool kOfOptions = false;
+
+Axis whole_axis(const std::string& key, std::int64_t CaseSpec::*member, std::int64_t lowest, std::int64_t highest,
+                bool kind, const std::string& help) {
+  const auto set = [=](CaseSpec& spec, const std::string& text) {
+    const auto value = parse_number<double>(text);
+    if (!value || *value != std::floor(*value) || *value < static_cast<double>(lowest) ||
+        *value > static_cast<double>(highest)) {
+      throw UsageError("{}: expected a whole number from {} to {}, got '{}'", key, lowest, highest, text);
+    }
+    spec.*member = static_cast<std::int64_t>(*value);
+  };
+  return {key, help, kind, true, set, [=](const CaseSpec& spec) { return Json(spec.*member); }};
+}
+
+Axis real_axis(const std::string& key, float CaseSpec::*member, const std::string& help) {
+  const auto set = [=](CaseSpec& spec, const std::string& text) {
+    const auto value = parse_number<float>(text);
+    if (!value || !std::isfinite(*value) || *value < 0) {
+      throw UsageError("{}: expected a finite number, 0 or more, got '{}'", key, text);
+    }
+    spec.*member = *value;
+  };
+  // By way of the float's shortest text, so that 0.01 is not stored as 0.009999999776482582.
+  const auto get = [=](const CaseSpec& spec) { return Json::parse(fmt::format("{}", spec.*member + 0.0F)); };
+  return {key, help, kOfOptions, false, set, get};
+}
+
+template <class Enum>
+Axis choice_axis(const std::string& key, Enum CaseSpec::*member, bool kind, const std::string& help) {
+  const std::string choices = fmt::format("{}", fmt::join(kNames<Enum>, ", "));
+  const auto set = [=](CaseSpec& spec, const std::string& text) {
+    std::string word = lower_case(text);
+    std::replace(word.begin(), word.end(), '_', '-');
+    const auto found = std::find(kNames<Enum>.begin(), kNames<Enum>.end(), word);
+    if (found == kNames<Enum>.end()) throw UsageError("{}: expected one of {}; got '{}'", key, choices, text);
+    spec.*member = static_cast<Enum>(found - kNames<Enum>.begin());
+  };
+  const auto get = [=](const CaseSpec& spec) {
+    return std::is_same_v<Enum, bool> ? Json(static_cast<bool>(spec.*member)) : Json(name_of(spec.*member));
+  };
+  return {key, help + ": " + choices, kind, false, set, get};
+}
+
+Axis lengths_axis() {
+  return {"lengths",
+          "Utterance lengths: full, ragged, overpadded, speech, or a CSV file with columns 'frames' and 'labels'",
+          kOfTensors,
+          false,
+          [](CaseSpec& spec, const std::string& text) { spec.lengths = text; },
+          [](const CaseSpec& spec) { return Json(spec.lengths); }};
+}
+
+Axis blank_axis() {
+  const auto set = [](CaseSpec& spec, const std::string& text) {
+    const std::string word = lower_case(text);
+    if (word != "first" && word != "middle" && word != "last" && !parse_number<int>(word)) {
+      throw UsageError("blank: expected a whole number, first, middle or last; got '{}'", text);
+    }
+    spec.blank = word == "first" ? "0" : word;
+  };
+  const auto get = [](const CaseSpec& spec) {
+    const auto number = parse_number<int>(spec.blank);
+    return number ? Json(*number) : Json(spec.blank);
+  };
+  return {"blank",    "The blank's class: a number (negative counts from the end), first, middle or last",
+          kOfOptions, true,
+          set,        get};
+}
+
+bool is_default(const Axis& axis, const CaseSpec& spec) { return axis.get(spec) == axis.get(CaseSpec{}); }
+
+}  // namespace
+
+int CaseSpec::blank_index() const {
+  if (blank == "middle") return static_cast<int>(classes / 2);
+  const std::int64_t number = blank == "last" ? -1 : parse_number<int>(blank).value_or(0);
+  if (number < -classes || number >= classes) throw UsageError("blank: {} is outside V = {} classes", number, classes);
+  return static_cast<int>(number < 0 ? number + classes : number);
+}
+
+std::string Axis::flag() const {
+  std::string word = key;
+  std::replace(word.begin(), word.end(), '_', '-');
+  return (key.size() == 1 ? "-" : "--") + word;
+}
+
+std::span<const Axis> axes() {
+  constexpr std::int64_t kMaxSeed = std::int64_t{1} << 52;
+  // A sweep varies the later axes fastest.
+  static const std::vector<Axis> table{
+      choice_axis("op", &CaseSpec::operation, kOfOptions, "The loss"),
+      whole_axis("N", &CaseSpec::utterances, 1, kMaxExtent, kOfTensors, "Utterances"),
+      whole_axis("T", &CaseSpec::frames, 1, kMaxExtent, kOfTensors, "Frames"),
+      whole_axis("U", &CaseSpec::columns, 1, kMaxExtent, kOfTensors, "Labels + 1"),
+      whole_axis("V", &CaseSpec::classes, 1, kMaxExtent, kOfTensors, "Classes, blank included"),
+      lengths_axis(),
+      choice_axis("scores", &CaseSpec::scores, kOfTensors, "What the scores look like"),
+      choice_axis("labels", &CaseSpec::labels, kOfTensors, "What the labels look like"),
+      choice_axis("damage", &CaseSpec::damage, kOfTensors, "Illegal values, for backends that claim to check"),
+      choice_axis("input", &CaseSpec::input, kOfOptions, "What the scores are"),
+      choice_axis("dtype", &CaseSpec::element_type, kOfOptions, "The type of scores and gradients"),
+      real_axis("fastemit_lambda", &CaseSpec::fastemit_lambda, "FastEmit's weight"),
+      blank_axis(),
+      choice_axis("weights", &CaseSpec::weights, kOfOptions, "Each utterance's weight in the gradient"),
+      real_axis("clamp", &CaseSpec::clamp, "A limit on each gradient's magnitude; 0 for none"),
+      choice_axis("zero_infinity", &CaseSpec::zero_infinity, kOfOptions, "Whether no path costs 0"),
+      choice_axis("index_type", &CaseSpec::index_type, kOfOptions, "The type of labels and lengths"),
+      choice_axis("misalign", &CaseSpec::misalign, kOfOptions, "Tensors that start off a 16-byte boundary"),
+      whole_axis("seed", &CaseSpec::seed, 0, kMaxSeed, kOfOptions, "Seeds all that is random"),
+  };
+  return table;
+}
+
+const Axis& find_axis(std::string_view key) {
+  std::string word = lower_case(trimmed(key));
+  std::replace(word.begin(), word.end(), '-', '_');
+  std::vector<std::string_view> known;
+  for (const Axis& axis : axes()) {
+    if (lower_case(axis.key) == word) return axis;
+    known.push_back(axis.key);
+  }
+  throw UsageError("unknown setting '{}'; the settings are {}", key, fmt::join(known, ", "));
+}
+
+std::string as_typed(const Json& value) { return value.is_string() ? value.get<std::string>() : to_text(value); }
+
+std::string case_flags(const CaseSpec& spec) {
+  std::vector<std::string> words;
+  const bool from_folder = !spec.folder.empty();
+  if (from_folder) words.push_back("--case " + shell_quoted(spec.folder));
+  for (const Axis& axis : axes()) {
+    // Beside a folder the defaults are spelled out too, since its case.json may say otherwise.
+    const bool is_always_shown = axis.key.size() == 1 || axis.key == "input";
+    if (from_folder ? axis.describes_tensors : !is_always_shown && is_default(axis, spec)) continue;
+    words.push_back(axis.flag() + " " + shell_quoted(as_typed(axis.get(spec))));
+  }
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+std::string case_title(const CaseSpec& spec) {
+  std::string title = fmt::format("{}x{}x{}x{} {} {}", spec.utterances, spec.frames, spec.columns, spec.classes,
+                                  name_of(spec.input), name_of(spec.element_type));
+  for (const Axis& axis : axes()) {
+    if (axis.key.size() == 1 || axis.key == "input" || axis.key == "dtype" || is_default(axis, spec)) continue;
+    title += fmt::format(" {}={}", axis.key, as_typed(axis.get(spec)));
+  }
+  return spec.folder.empty() ? title : spec.folder + " " + title;
+}
+
+void to_json(Json& json, const CaseSpec& spec) {
+  json = Json::object();
+  if (!spec.name.empty()) json["name"] = spec.name;
+  if (!spec.folder.empty()) json["folder"] = spec.folder;
+  for (const Axis& axis : axes()) {
+    if (axis.key.size() == 1 || !is_default(axis, spec)) json[axis.key] = axis.get(spec);
+  }
+  json["op"] = name_of(spec.operation);
+  json["input"] = name_of(spec.input);
+  json["dtype"] = name_of(spec.element_type);
+}
+
+void from_json(const Json& json, CaseSpec& spec) {
+  spec = {};
+  spec.name = json.value("name", "");
+  spec.folder = json.value("folder", "");
+  for (const Axis& axis : axes()) {
+    if (json.contains(axis.key)) axis.set(spec, as_typed(json[axis.key]));
+  }
+}
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/names.hpp"
+#include "harness/json.hpp"
+
+namespace rnntlab::harness {
+
+enum class ScorePattern {
+  kRandom,
+  kFlat,
+  kPeaked,
+  kCertain,
+  kWide,
+  kSpread,
+  kOffset,
+  kUnnormalised,
+  kMasked,
+  kMaskedFinite,
+  kAllMasked,
+  kNoPath,
+  kNonFinite,
+};
+enum class LabelPattern { kRandom, kRepeated };
+enum class WeightPattern { kOnes, kUneven };
+enum class Misalignment { kNone, kScores, kBoth };
+enum class Damage { kNone, kLabels, kLengths };
+
+/// Everything that fixes a case. The same spec gives the same tensors on every run.
+struct CaseSpec {
+  std::string name;    ///< What a suite's case is there to catch.
+  std::string folder;  ///< If set, the tensors and their shape come from this case folder.
+
+  Operation operation = Operation::kRnnt;
+  std::int64_t utterances = 4;
+  std::int64_t frames = 0;   ///< 0 until `complete` chooses it,
+  std::int64_t columns = 0;  ///< and likewise.
+  std::int64_t classes = 28;
+  std::string lengths = "full";
+  ScorePattern scores = ScorePattern::kRandom;
+  LabelPattern labels = LabelPattern::kRandom;
+  Damage damage = Damage::kNone;
+
+  InputKind input = InputKind::kLogits;
+  ElementType element_type = ElementType::kFloat32;
+  float fastemit_lambda = 0;
+  std::string blank = "0";
+  WeightPattern weights = WeightPattern::kOnes;
+  float clamp = 0;
+  bool zero_infinity = false;
+  IndexType index_type = IndexType::kInt32;
+  Misalignment misalign = Misalignment::kNone;
+  std::int64_t seed = 0;
+
+  /// The blank as a class. Throws UsageError if it lies outside V.
+  int blank_index() const;
+};
+
+/// One setting of a case. Flags, suites, case.json and result files all go through this one table.
+struct Axis {
+  std::string key;
+  std::string help;
+  bool describes_tensors;  ///< A case folder settles these, so they cannot be set beside one.
+  bool takes_ranges;
+  std::function<void(CaseSpec&, const std::string&)> set;
+  std::function<Json(const CaseSpec&)> get;
+
+  std::string flag() const;
+};
+
+std::span<const Axis> axes();
+
+/// Takes either spelling, "fastemit_lambda" or "fastemit-lambda". Throws UsageError for an unknown key.
+const Axis& find_axis(std::string_view key);
+
+/// A JSON value as it would be typed after a flag.
+std::string as_typed(const Json& value);
+
+/// The flags that give this case, quoted for a shell.
+std::string case_flags(const CaseSpec& spec);
+
+/// For tables: "32x150x40x28 logits f32", and then whatever is not the default.
+std::string case_title(const CaseSpec& spec);
+
+void to_json(Json& json, const CaseSpec& spec);
+void from_json(const Json& json, CaseSpec& spec);
+
+}  // namespace rnntlab::harness
+
+namespace rnntlab {
+
+template <>
+inline constexpr std::array<std::string_view, 13> kNames<harness::ScorePattern>{
+    "random",       "flat",   "peaked",        "certain",    "wide",    "spread",    "offset",
+    "unnormalised", "masked", "masked-finite", "all-masked", "no-path", "non-finite"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<harness::LabelPattern>{"random", "repeated"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<harness::WeightPattern>{"ones", "uneven"};
+template <>
+inline constexpr std::array<std::string_view, 3> kNames<harness::Misalignment>{"none", "scores", "both"};
+template <>
+inline constexpr std::array<std::string_view, 3> kNames<harness::Damage>{"none", "labels", "lengths"};
+template <>
+inline constexpr std::array<std::string_view, 2> kNames<bool>{"false", "true"};
+
+}  // namespace rnntlab

@@ -1,0 +1,143 @@
+#include "harness/cases/sweep.hpp"
+
+#include <filesystem>
+#include <set>
+
+#include "harness/cases/case_folder.hpp"
+#include "harness/cases/lengths.hpp"
+#include "harness/files.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+constexpr int kSuiteVersion = 1;
+
+UsageError too_many(double count) {
+  return UsageError("that is a sweep of {:.0f} cases, and the most is {}", count, kMaxCases);
+}
+
+std::vector<std::string> expand_range(const Axis& axis, const std::string& text) {
+  const std::vector<std::string> parts = split(text, ':');
+  const auto first = parse_number<int>(parts[0]);
+  const auto last = parse_number<int>(parts[1]);
+  const auto step = parts.size() > 2 ? parse_number<int>(parts[2]) : 1;
+  if (parts.size() > 3 || !first || !last || !step || *step < 1 || *last < *first) {
+    throw UsageError("{}: expected FIRST:LAST or FIRST:LAST:STEP in rising whole numbers, got '{}'", axis.key, text);
+  }
+  const std::int64_t count = (std::int64_t{*last} - *first) / *step + 1;
+  if (count > static_cast<std::int64_t>(kMaxCases)) throw too_many(static_cast<double>(count));
+  std::vector<std::string> values;
+  for (std::int64_t i = 0; i < count; ++i) values.push_back(std::to_string(*first + i * *step));
+  return values;
+}
+
+double count_cases(const Sweep& sweep) {
+  double count = 1;
+  for (const auto& [key, values] : sweep.values) count *= static_cast<double>(values.size());
+  return count;
+}
+
+void complete(CaseSpec& spec) {
+  if (!spec.folder.empty()) return complete_from_folder(spec);
+  complete_shape(spec);
+  if (spec.classes == 1 && spec.columns > 1) throw UsageError("V: 1 leaves no class for a label; U must then be 1");
+  static_cast<void>(spec.blank_index());
+}
+
+}  // namespace
+
+void Sweep::add(const Axis& axis, std::string_view list) {
+  // A file's name may hold a comma.
+  std::error_code ignored;
+  const bool is_one_file = axis.key == "lengths" && std::filesystem::exists(list, ignored);
+  for (const std::string& item : is_one_file ? std::vector{std::string(list)} : split(list, ',')) {
+    const bool is_range = axis.takes_ranges && item.find(':') != std::string::npos;
+    for (std::string& value : is_range ? expand_range(axis, item) : std::vector{item}) {
+      CaseSpec checked;
+      axis.set(checked, value);
+      values[axis.key].push_back(std::move(value));
+    }
+    if (values[axis.key].size() > kMaxCases) throw too_many(count_cases(*this));
+  }
+}
+
+void Sweep::add_all(const Json& settings) {
+  for (const auto& [key, value] : settings.items()) {
+    const Axis& axis = find_axis(key);
+    if (value.empty()) throw UsageError("{}: has no value", key);
+    for (const Json& item : value.is_array() ? value : Json::array({value})) add(axis, as_typed(item));
+  }
+}
+
+void Sweep::override_with(const Sweep& other) {
+  for (const auto& [key, list] : other.values) values[key] = list;
+}
+
+std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {
+  double total = 0;
+  for (const Sweep& sweep : sweeps) total += count_cases(sweep);
+  if (total > kMaxCases) throw too_many(total);
+
+  std::vector<CaseSpec> cases;
+  std::set<std::string> seen;
+  for (const Sweep& sweep : sweeps) {
+    const auto count = static_cast<std::size_t>(count_cases(sweep));
+    for (std::size_t index = 0; index < count; ++index) {
+      CaseSpec spec;
+      spec.name = sweep.name;
+      spec.folder = sweep.folder;
+      std::size_t period = count;
+      for (const Axis& axis : axes()) {
+        const auto found = sweep.values.find(axis.key);
+        if (found == sweep.values.end()) continue;
+        if (axis.describes_tensors && !spec.folder.empty()) {
+          throw UsageError("{} cannot be set for a case folder, whose files settle it", axis.key);
+        }
+        period /= found->second.size();
+        axis.set(spec, found->second[index / period % found->second.size()]);
+      }
+      complete(spec);
+      if (seen.insert(case_flags(spec)).second) cases.push_back(std::move(spec));
+    }
+  }
+  return cases;
+}
+
+std::vector<Sweep> parse_suite(std::string_view text, const std::string& source, const std::string& directory) {
+  const Json suite = parse_versioned_json(text, source, kSuiteVersion);
+  if (!suite.contains("sweeps") || !suite["sweeps"].is_array() || suite["sweeps"].empty()) {
+    throw UsageError("{}: expected \"sweeps\", a list of at least one object", source);
+  }
+  std::vector<Sweep> sweeps;
+  try {
+    for (const auto& [key, value] : suite.items()) {
+      if (key != "format_version" && key != "defaults" && key != "sweeps") throw UsageError("unknown key '{}'", key);
+    }
+    const auto read = [&](Json settings) {
+      if (!settings.is_object()) throw UsageError("expected an object of settings, got {}", to_text(settings));
+      Sweep sweep;
+      sweep.name = as_typed(settings.value("name", Json("")));
+      settings.erase("name");
+      sweep.add_all(settings);
+      if (const auto lengths = sweep.values.find("lengths"); lengths != sweep.values.end()) {
+        for (std::string& model : lengths->second) {
+          if (!is_length_model(model)) model = (std::filesystem::path(directory) / model).string();
+        }
+      }
+      return sweep;
+    };
+    const Sweep defaults = read(suite.value("defaults", Json::object()));
+    for (const Json& settings : suite["sweeps"]) {
+      const Sweep own = read(settings);
+      sweeps.push_back({own.name, "", defaults.values});
+      sweeps.back().override_with(own);
+    }
+  } catch (const UsageError& error) {
+    throw UsageError("{}: {}", source, error.what());
+  }
+  return sweeps;
+}
+
+}  // namespace rnntlab::harness

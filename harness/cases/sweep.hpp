@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/case_spec.hpp"
+
+namespace rnntlab::harness {
+
+constexpr std::size_t kMaxCases = 100'000;
+
+/// Values for some of the axes. Its cases are all their combinations.
+struct Sweep {
+  std::string name;
+  std::string folder;
+  std::map<std::string, std::vector<std::string>> values;
+
+  /// Adds "1,16" or "100:400:100" to an axis.
+  void add(const Axis& axis, std::string_view list);
+
+  /// Adds each member of an object, whose values are scalars, such lists, or arrays of them.
+  void add_all(const Json& settings);
+
+  /// Takes the other's values for each axis that it sets.
+  void override_with(const Sweep& other);
+};
+
+/// The checked and completed cases of these sweeps, without repeats. Refuses more than kMaxCases before making any.
+std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps);
+
+/// The sweeps of a suite's JSON text. Its lengths files are relative to `directory`.
+std::vector<Sweep> parse_suite(std::string_view text, const std::string& source, const std::string& directory);
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,159 @@
+#include "harness/cli/command_line.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "benchmarks/suites.hpp"
+#include "harness/cli/commands.hpp"
+#include "harness/sweeps/interrupt.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+#include "rnntlab/rnntlab.h"
+
+namespace rnntlab::cli {
+namespace {
+
+constexpr const char* kFooter =
+    R"(With no command: a short verify and bench on whatever this machine has, then a report.
+
+Examples:
+  rnntlab verify --load ./libmine.so
+  rnntlab bench -N 1,16 -T 100:400:100 -U 40 -V 28,500 --baseline cuda-baseline
+  rnntlab loss --case my_batch --out my_results
+
+Exit status: 0 all passed; 1 a check failed, a regression was found, or nothing ran; 2 bad usage or input.)";
+
+CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                      const std::string& help, const std::string& type) {
+  return command.add_option(flag, values, help)->allow_extra_args(false)->type_name(type);
+}
+
+void add_axes(CLI::App& command, Options& options, bool with_tensors) {
+  const char* group =
+      with_tensors ? "Cases (each takes a list, 1,16; whole numbers also a range, 100:400:100)" : "Case";
+  auto* folder =
+      command.add_option("--case", options.case_folder, "A folder of .npy tensors")->type_name("DIR")->group(group);
+  if (with_tensors) {
+    command
+        .add_option("--suite", options.suite,
+                    "A suite file, or one of " + benchmarks::suite_names() + "; flags override it")
+        ->type_name("NAME|FILE")
+        ->group(group)
+        ->excludes(folder);
+  } else {
+    folder->required();
+  }
+  for (const harness::Axis& axis : harness::axes()) {
+    if (axis.describes_tensors && !with_tensors) continue;
+    add_list(command, axis.flag(), options.axes[axis.key], axis.help, "VALUE")->group(group);
+  }
+}
+
+void add_backends(CLI::App& command, Options& options) {
+  constexpr const char* kGroup = "Backends";
+  add_list(command, "--backend", options.backends, "Which backends to use", "NAME|GLOB,")->group(kGroup);
+  add_list(command, "--load", options.libraries, "A plugin, or a library with a peer's interface", "[NAME=]LIBRARY.so")
+      ->group(kGroup);
+  command.add_option("--grade", options.grade, "The accuracy that loaded kernels are held to")
+      ->check(CLI::IsMember({"float32", "strict"}))
+      ->group(kGroup);
+  command.add_option("--device", options.device, "The GPU's index")->check(CLI::Range(0, 1023))->group(kGroup);
+}
+
+void add_sweep_flags(CLI::App& command, Options& options) {
+  constexpr unsigned kLongestTimeout = 1'000'000;
+  add_axes(command, options, true);
+  add_backends(command, options);
+  auto* out = command.add_option("--out", options.out, "Write a result file")->type_name("FILE.json");
+  command.add_option("--junit", options.junit, "Write the outcomes for a CI dashboard")->type_name("FILE.xml");
+  command.add_option("--shard", options.shard, "Run only the I-th of K parts of the cases, from 1")->type_name("I/K");
+  command.add_flag("--resume", options.resume, "Keep the results that --out already holds, and run the rest")
+      ->needs(out);
+  command.add_flag("--require-gpu", options.require_gpu, "Fail if there is no GPU");
+  command.add_option("--timeout", options.timeout_seconds, "Seconds for one call of a kernel; 0 for no limit")
+      ->check(CLI::Range(0U, kLongestTimeout))
+      ->capture_default_str();
+  command.add_flag("--in-process", options.in_process, "Use no worker process, for a debugger: a crash ends the run");
+}
+
+void add_verify_flags(CLI::App& command, Options& options) {
+  constexpr double kLongestShrink = 1e6;
+  add_sweep_flags(command, options);
+  command.add_flag("--verbose", options.verbose, "Print a line for every result");
+  command.add_option("--failures", options.diagnosis.folder, "Where shrunk failures are saved as case folders")
+      ->type_name("DIR")
+      ->capture_default_str();
+  command.add_option("--shrink-seconds", options.diagnosis.shrink_seconds, "Time to shrink each finding; 0 saves none")
+      ->check(CLI::Range(0.0, kLongestShrink))
+      ->capture_default_str();
+  command.add_flag("--for-sanitizer", options.for_sanitizer,
+                   "In process, with no guards or poison, so that compute-sanitizer sees a kernel's own faults");
+}
+
+int parse_and_run(const std::vector<std::string>& arguments) {
+  Options options;
+  for (const std::string& argument : arguments) {
+    options.command_line += (options.command_line.empty() ? "" : " ") + harness::shell_quoted(argument);
+  }
+  CLI::App app("Verifies, times and profiles RNN-Transducer and CTC loss kernels.", "rnntlab");
+  app.footer(kFooter);
+  app.set_version_flag("--version", fmt::format("rnntlab {} ({})", rnntlab_version(), harness::build_commit()));
+  app.require_subcommand(0, 1);
+
+  std::function<int(const Options&)> chosen = tour_command;
+  const auto add = [&](const char* name, const char* help, int (*run)(const Options&)) -> CLI::App& {
+    return *app.add_subcommand(name, help)->footer("")->callback([&chosen, run] { chosen = run; });
+  };
+  add_backends(add("list", "Show the backends, what each supports, and why one is unavailable", list_command), options);
+  add_verify_flags(add("verify", "Check backends against the float64 reference", verify_command), options);
+
+  CLI::App& bench = add("bench", "Time backends, and check what the timed runs wrote", bench_command);
+  add_sweep_flags(bench, options);
+  bench.add_option("--baseline", options.baseline, "Show each speed-up over this backend")->type_name("NAME|GLOB");
+  bench.allow_extras()->footer(
+      "Also --benchmark_filter=REGEX, --benchmark_repetitions=COUNT and --benchmark_context=KEY=VALUE.");
+
+  CLI::App& profile = add("profile", "Run each case once under NVTX ranges, for Nsight", profile_command);
+  add_axes(profile, options, true);
+  add_backends(profile, options);
+
+  CLI::App& loss = add("loss", "Write costs.npy and grads.npy for a case folder", loss_command);
+  add_axes(loss, options, false);
+  add_backends(loss, options);
+  loss.add_option("--out", options.out, "Where to write them")->type_name("DIR")->required();
+
+  CLI::App& report = add("report", "Turn result files into a page or a table", report_command);
+  report.add_option("files", options.files, "Result files: shards, or a verify and a bench")->required();
+  report.add_option("--out", options.out, "The report")->type_name("FILE.html|.md|.csv|.svg")->required();
+
+  CLI::App& compare = add("compare", "Find regressions between two result files", compare_command);
+  compare.add_option("files", options.files, "OLD.json NEW.json")->expected(2)->required();
+  compare.add_option("--threshold", options.threshold_percent, "The slowdown that counts")
+      ->type_name("PERCENT")
+      ->capture_default_str();
+
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend() - 1));
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kAllPassed : kBadUsage;
+  }
+  options.benchmark_flags = bench.remaining();
+  return chosen(options);
+}
+
+}  // namespace
+
+int run_command_line(const std::vector<std::string>& arguments) {
+  int status = kCheckFailed;
+  try {
+    status = parse_and_run(arguments);
+  } catch (const harness::Interrupted&) {
+    status = kInterrupted;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "rnntlab: {}\n", error.what());
+    if (dynamic_cast<const harness::UsageError*>(&error) != nullptr) status = kBadUsage;
+  }
+  std::fflush(stdout);
+  return status;
+}
+
+}  // namespace rnntlab::cli

@@ -1,0 +1,78 @@
+#include "harness/cli/options.hpp"
+
+#include <algorithm>
+
+#include "benchmarks/suites.hpp"
+#include "harness/cases/case_folder.hpp"
+#include "harness/run/device.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::cli {
+
+using harness::BackendCard;
+using harness::Sweep;
+using harness::UsageError;
+
+std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::string& default_suite) {
+  Sweep flags;
+  bool has_shape = false;
+  for (const auto& [key, lists] : options.axes) {
+    const harness::Axis& axis = harness::find_axis(key);
+    for (const std::string& list : lists) flags.add(axis, list);
+    has_shape = has_shape || (axis.describes_tensors && !lists.empty());
+  }
+
+  std::vector<Sweep> sweeps;
+  if (!options.case_folder.empty()) {
+    sweeps = {harness::folder_sweep(options.case_folder)};
+  } else if (options.suite.empty() && has_shape) {
+    sweeps = {Sweep{"", "", {{"input", {"logits", "log-probs"}}}}};
+  } else {
+    sweeps = benchmarks::load_suite(options.suite.empty() ? default_suite : options.suite);
+  }
+  for (Sweep& sweep : sweeps) sweep.override_with(flags);
+  return harness::expand(sweeps);
+}
+
+harness::Shard chosen_shard(const Options& options) {
+  if (options.shard.empty()) return {};
+  const std::vector<std::string> parts = harness::split(options.shard, '/');
+  const int index = harness::parse_number<int>(parts.front()).value_or(0);
+  const int count = harness::parse_number<int>(parts.back()).value_or(0);
+  if (parts.size() != 2 || index < 1 || index > count) {
+    throw UsageError("--shard: expected I/K with I from 1 to K, got '{}'", options.shard);
+  }
+  return {index, count, ""};
+}
+
+harness::Catalogue make_catalogue(const Options& options) {
+  if (options.device >= 0) harness::select_cuda_device(options.device);
+  harness::Catalogue catalogue;
+  const bool strict = options.grade == name_of(Grade::kStrict);
+  for (const std::string& library : options.libraries) {
+    catalogue.add(harness::load_library(library, strict ? Grade::kStrict : Grade::kFloat32),
+                  "--load " + harness::shell_quoted(library) + (strict ? " --grade strict" : ""));
+  }
+  if (options.add_backends) options.add_backends(catalogue);
+  return catalogue;
+}
+
+std::vector<BackendCard> chosen_backends(const Options& options, const std::vector<BackendCard>& cards,
+                                         bool beside_built_ins) {
+  std::vector<std::string> patterns;
+  for (const std::string& list : options.backends) {
+    for (std::string& pattern : harness::split(list, ',')) patterns.push_back(std::move(pattern));
+  }
+  if (!patterns.empty()) return harness::select(cards, patterns);
+
+  const auto is_loaded = [](const BackendCard& card) { return !card.load_flag.empty(); };
+  const bool with_built_ins = beside_built_ins || std::none_of(cards.begin(), cards.end(), is_loaded);
+  std::vector<BackendCard> chosen;
+  std::copy_if(cards.begin(), cards.end(), std::back_inserter(chosen), [&](const BackendCard& card) {
+    return is_loaded(card) || (with_built_ins && !card.name.starts_with("reference"));
+  });
+  return chosen;
+}
+
+}  // namespace rnntlab::cli

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/loaders/catalogue.hpp"
+#include "harness/sweeps/diagnosis.hpp"
+#include "harness/sweeps/runner.hpp"
+
+namespace rnntlab::cli {
+
+/// Every command's flags, as typed.
+struct Options {
+  std::string command_line;
+
+  std::string suite;
+  std::string case_folder;
+  std::map<std::string, std::vector<std::string>> axes;
+
+  std::vector<std::string> backends;
+  std::vector<std::string> libraries;
+  std::string grade = "float32";
+  int device = -1;
+  /// Backends that the program which embeds the command line brings. Called in the worker.
+  std::function<void(harness::Catalogue&)> add_backends;
+
+  std::string out;
+  std::string junit;
+  std::string shard;
+  bool resume = false;
+  bool require_gpu = false;
+  bool verbose = false;
+  bool in_process = false;
+  bool for_sanitizer = false;
+  unsigned timeout_seconds = 60;
+  harness::DiagnosisOptions diagnosis{20, "rnntlab-failures"};
+
+  std::string baseline;
+  std::vector<std::string> benchmark_flags;
+
+  std::vector<std::string> files;
+  double threshold_percent = 5;
+};
+
+/// The cases that the flags ask for; `default_suite` if they name none. Throws UsageError, as all of these do.
+std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::string& default_suite);
+
+harness::Shard chosen_shard(const Options& options);
+
+/// Loads the libraries and picks the GPU, so it belongs in the process that will run the kernels.
+harness::Catalogue make_catalogue(const Options& options);
+
+/// Without --backend: the loaded ones, or all but the reference if none is loaded or if `beside_built_ins`.
+std::vector<harness::BackendCard> chosen_backends(const Options& options,
+                                                  const std::vector<harness::BackendCard>& cards,
+                                                  bool beside_built_ins);
+
+}  // namespace rnntlab::cli

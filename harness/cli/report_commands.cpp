@@ -1,0 +1,43 @@
+// The commands that read result files and run nothing.
+#include <cmath>
+
+#include "harness/cli/commands.hpp"
+#include "harness/usage_error.hpp"
+#include "reports/comparison.hpp"
+#include "reports/report.hpp"
+#include "reports/summaries.hpp"
+
+namespace rnntlab::cli {
+namespace {
+
+void warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", reports::one_line(warning));
+}
+
+}  // namespace
+
+int report_command(const Options& options) {
+  std::vector<harness::Run> runs;
+  runs.reserve(options.files.size());
+  for (const std::string& file : options.files) runs.push_back(harness::read_run(file));
+  const reports::Report report = reports::merge(std::move(runs));
+  reports::write_report(report, options.out);
+  warn(report.warnings);
+  fmt::print("{} {}.\nreport: {}\n", reports::one_line(report.verdict()), reports::tally(report.run), options.out);
+  return kAllPassed;
+}
+
+int compare_command(const Options& options) {
+  if (!std::isfinite(options.threshold_percent) || options.threshold_percent < 0) {
+    throw harness::UsageError("--threshold: expected a percentage, 0 or more, got {}", options.threshold_percent);
+  }
+  const harness::Run before = harness::read_run(options.files[0]);
+  const harness::Run after = harness::read_run(options.files[1]);
+  const reports::Comparison comparison = reports::compare_runs(before, after, options.threshold_percent / 100);
+  warn(comparison.warnings);
+  if (!comparison.table.rows.empty()) fmt::print("{}\n", as_text(comparison.table));
+  fmt::print("compare: {} compared, {} regressed\n", comparison.compared, comparison.regressions);
+  return comparison.compared > 0 && comparison.regressions == 0 ? kAllPassed : kCheckFailed;
+}
+
+}  // namespace rnntlab::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/loaders/adapter.hpp"
+#include "harness/result.hpp"
+
+namespace rnntlab::harness {
+
+/// The backends that a command can choose from: the library's, the reference, and whatever was loaded.
+class Catalogue {
+ public:
+  Catalogue();
+
+  /// `load_flag` is how a command brings them in. Throws UsageError if a name is taken.
+  void add(Backends backends, const std::string& load_flag);
+
+  /// Throws UsageError.
+  const Backend& find(const std::string& name) const;
+
+  std::vector<BackendCard> cards() const;
+
+ private:
+  struct Entry {
+    const Backend* backend;
+    std::string load_flag;
+  };
+
+  Backends owned_;
+  std::vector<Entry> entries_;
+};
+
+/// The float64 reference as backends, one for each operation, with their outputs rounded as any backend's are.
+Backends make_reference_backends();
+
+/// The features' names, in the order of their bits.
+std::span<const std::string_view> feature_names();
+
+/// The cards that match names or globs, in the catalogue's order. Throws UsageError for a pattern that matches none.
+std::vector<BackendCard> select(const std::vector<BackendCard>& cards, const std::vector<std::string>& patterns);
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,114 @@
+// The interface of github.com/HawkAaron/warp-transducer. On the CPU it takes log-probs. On the GPU it takes logits,
+// with labels and lengths in device memory, whatever its header says. Its costs are always in host memory.
+#include <omp.h>
+
+#include <cmath>
+#include <optional>
+#include <stdexcept>
+
+#include "core/names.hpp"
+#include "harness/loaders/adapter.hpp"
+#include "harness/run/device.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+struct Options {
+  int on_gpu;
+  unsigned threads;
+  void* stream;
+  int blank;
+  int frames;
+  int columns;
+  bool batch_first;
+};
+
+using Compute = int(const void*, void*, const void*, const void*, const void*, int, int, float*, void*, Options);
+using WorkspaceSize = int(int, int, int, bool, std::size_t*, std::size_t);
+
+constexpr int kExecutionFailed = 3;
+
+BackendInfo describe(BackendInfo info, DeviceKind device) {
+  info.name += "-" + std::string(name_of(device));
+  info.device = device;
+  info.layouts = {Layout::kDense};
+  info.inputs = {device == DeviceKind::kCuda ? InputKind::kLogits : InputKind::kLogProbs};
+  info.element_types = {ElementType::kFloat32};
+  info.features = kCostsOnly | kUnalignedScores | (device == DeviceKind::kCuda ? kStreamOrdered : 0U);
+  return info;
+}
+
+class WarpTransducer final : public Adapter {
+ public:
+  WarpTransducer(const Library& library, const BackendInfo& base, DeviceKind device)
+      : Adapter(describe(base, device)),
+        on_gpu_(device == DeviceKind::kCuda),
+        compute_(library.function<Compute>("compute_rnnt_loss")),
+        workspace_size_(library.function<WorkspaceSize>("get_workspace_size")) {}
+
+  Status availability() const override {
+    Status status = Adapter::availability();
+    if (!status.ok() || !on_gpu_) return status;
+    if (!has_gpu_code_) has_gpu_code_ = try_gpu();
+    return *has_gpu_code_ ? Status{} : Status{StatusCode::kUnavailable, "the library was built without GPU support"};
+  }
+
+  std::size_t workspace_bytes(const Problem& p) const override {
+    std::size_t bytes = 0;
+    workspace_size_(static_cast<int>(p.frames), static_cast<int>(p.columns), static_cast<int>(p.utterances), on_gpu_,
+                    &bytes, sizeof(float));
+    return bytes;
+  }
+
+ private:
+  /// Only a call can tell. This one has one frame and no labels.
+  bool try_gpu() const {
+    constexpr std::size_t kSlot = 256;
+    const Memory memory = cuda_device().allocate(3 * kSlot);
+    const int one = 1;
+    std::byte* zeros = memory.get();
+    cuda_device().fill(zeros, 0, kSlot, nullptr);
+    cuda_device().copy(zeros + kSlot, &one, sizeof(one));
+    float cost = 0;
+    return compute_(zeros, nullptr, zeros, zeros, zeros + kSlot, 2, 1, &cost, zeros + 2 * kSlot,
+                    {1, 0, nullptr, 0, 1, 1, true}) != kExecutionFailed;
+  }
+
+  void execute(const Problem& p, Pass pass) const override {
+    Device& device = device_for(*this);
+    // Its PyTorch binding passes zeros. The GPU code clears the gradient again by itself, so once is enough there.
+    if (!on_gpu_ && pass == Pass::kBoth) device.fill(p.gradients, 0, p.cells() * p.classes * sizeof(float), nullptr);
+    std::vector<float> costs(p.utterances, NAN);
+    const Options options{on_gpu_ ? 1 : 0,
+                          static_cast<unsigned>(omp_get_max_threads()),
+                          p.stream,
+                          static_cast<int>(p.blank),
+                          static_cast<int>(p.frames),
+                          static_cast<int>(p.columns),
+                          true};
+    // It refuses null labels even when there are none.
+    const void* labels = p.labels.data != nullptr ? p.labels.data : p.label_lengths.data;
+    const int status =
+        compute_(p.scores, p.gradients, labels, p.label_lengths.data, p.frame_lengths.data, static_cast<int>(p.classes),
+                 static_cast<int>(p.utterances), costs.data(), p.workspace, options);
+    if (status != 0) throw std::runtime_error("returned rnntStatus_t " + std::to_string(status));
+    device.upload(p.costs, costs.data(), costs.size() * sizeof(float), p.stream);
+  }
+
+  bool on_gpu_;
+  Compute* compute_;
+  WorkspaceSize* workspace_size_;
+  mutable std::optional<bool> has_gpu_code_;
+};
+
+}  // namespace
+
+Backends load_warp_transducer(const Library& library, const BackendInfo& base) {
+  Backends backends;
+  for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
+    backends.push_back(std::make_unique<WarpTransducer>(library, base, device));
+  }
+  return backends;
+}
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <new>
+
+#include "cuda/device.hpp"
+#include "harness/run/delay.hpp"
+#include "harness/run/device.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+/// The one owner of a CUDA handle. Its cleanup ignores errors: the context may be what has just failed.
+template <class Handle, cudaError_t (*kDestroy)(Handle)>
+struct Destroy {
+  void operator()(Handle handle) const { static_cast<void>(kDestroy(handle)); }
+};
+template <class Handle, cudaError_t (*kDestroy)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<Handle, kDestroy>>;
+
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+using PinnedMemory = Owned<void*, cudaFreeHost>;
+
+constexpr std::size_t kPinnedBytes = 64 << 20;
+constexpr double kShortestDelay = 200e-6;
+constexpr double kLongestDelay = 20e-3;
+constexpr double kStreamProbeDelay = 1e-3;
+
+Stream make_independent_stream() {
+  cudaStream_t stream = nullptr;
+  RNNTLAB_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return Stream(stream);
+}
+
+class CudaDevice final : public Device {
+ public:
+  std::string name() const override {
+    int index = 0;
+    cudaDeviceProp properties{};
+    RNNTLAB_CUDA_CHECK(cudaGetDevice(&index));
+    RNNTLAB_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
+    return properties.name;
+  }
+
+  double free_bytes() const override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    RNNTLAB_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+    return static_cast<double>(free);
+  }
+
+  Memory allocate(std::size_t bytes) override {
+    void* memory = nullptr;
+    const cudaError_t allocation = cudaMalloc(&memory, bytes);
+    if (allocation == cudaErrorMemoryAllocation) {
+      static_cast<void>(cudaGetLastError());
+      throw std::bad_alloc();
+    }
+    RNNTLAB_CUDA_CHECK(allocation);
+    return {static_cast<std::byte*>(memory), [](std::byte* owned) { static_cast<void>(cudaFree(owned)); }};
+  }
+
+  void fill(void* memory, std::uint8_t byte, std::size_t bytes, void* stream) override {
+    if (bytes > 0) RNNTLAB_CUDA_CHECK(cudaMemsetAsync(memory, byte, bytes, static_cast<cudaStream_t>(stream)));
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) RNNTLAB_CUDA_CHECK(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes, void* stream) override {
+    RNNTLAB_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, static_cast<cudaStream_t>(stream)));
+  }
+
+  std::span<std::byte> staging(std::size_t at_least) override {
+    if (staging_bytes_ < std::max(at_least, kPinnedBytes)) {
+      void* memory = nullptr;
+      RNNTLAB_CUDA_CHECK(cudaMallocHost(&memory, std::max(at_least, kPinnedBytes)));
+      staging_.reset(memory);
+      staging_bytes_ = std::max(at_least, kPinnedBytes);
+    }
+    return {static_cast<std::byte*>(staging_.get()), staging_bytes_};
+  }
+
+  void synchronise() override { RNNTLAB_CUDA_CHECK(cudaDeviceSynchronize()); }
+
+  std::vector<double> time(const std::function<void(const std::function<void()>&)>& work,
+                           double host_seconds) override {
+    const auto flush_bytes = 2 * static_cast<std::size_t>(cuda::device_attribute(cudaDevAttrL2CacheSize));
+    if (!flush_) flush_ = allocate(flush_bytes);
+    fill(flush_.get(), 0, flush_bytes, nullptr);
+    delay_stream(nullptr, std::min(kShortestDelay + 2 * host_seconds, kLongestDelay));
+    std::size_t marks = 0;
+    work([&] { RNNTLAB_CUDA_CHECK(cudaEventRecord(event(marks++), nullptr)); });
+    synchronise();
+    std::vector<double> seconds;
+    for (std::size_t i = 1; i < marks; ++i) {
+      float milliseconds = 0;
+      RNNTLAB_CUDA_CHECK(cudaEventElapsedTime(&milliseconds, event(i - 1), event(i)));
+      seconds.push_back(milliseconds * 1e-3);
+    }
+    return seconds;
+  }
+
+  void run_behind_copy(void* to, const void* from, std::size_t bytes, const StreamWork& work) override {
+    const Stream stream = make_independent_stream();
+    synchronise();
+    delay_stream(stream.get(), kStreamProbeDelay);
+    RNNTLAB_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream.get()));
+    work(stream.get());
+    synchronise();
+  }
+
+  bool run_as_graph(const StreamWork& work, const std::function<void()>& between) override {
+    const Stream stream = make_independent_stream();
+    synchronise();
+    RNNTLAB_CUDA_CHECK(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
+    bool captured = true;
+    try {
+      work(stream.get());
+    } catch (const std::exception&) {
+      captured = false;  // The same work has already run outside a capture, so the capture is what it refused.
+    }
+    cudaGraph_t recorded = nullptr;
+    captured = cudaStreamEndCapture(stream.get(), &recorded) == cudaSuccess && captured;
+    const Graph graph(recorded);
+    static_cast<void>(cudaGetLastError());
+    synchronise();
+    if (!captured) return false;
+
+    cudaGraphExec_t instance = nullptr;
+    RNNTLAB_CUDA_CHECK(cudaGraphInstantiate(&instance, graph.get(), 0));
+    const GraphExec executable(instance);
+    between();
+    synchronise();
+    RNNTLAB_CUDA_CHECK(cudaGraphLaunch(executable.get(), stream.get()));
+    synchronise();
+    return true;
+  }
+
+ private:
+  cudaEvent_t event(std::size_t index) {
+    while (events_.size() <= index) {
+      cudaEvent_t created = nullptr;
+      RNNTLAB_CUDA_CHECK(cudaEventCreate(&created));
+      events_.emplace_back(created);
+    }
+    return events_[index].get();
+  }
+
+  PinnedMemory staging_;
+  std::size_t staging_bytes_ = 0;
+  Memory flush_{nullptr, nullptr};
+  std::vector<Event> events_;
+};
+
+}  // namespace
+
+Device& cuda_device() {
+  static CudaDevice device;
+  return device;
+}
+
+void select_cuda_device(int index) {
+  const Status status = cuda::device_availability();
+  if (!status.ok()) throw UsageError("--device {}: {}", index, status.message);
+  int count = 0;
+  RNNTLAB_CUDA_CHECK(cudaGetDeviceCount(&count));
+  if (index >= count) throw UsageError("--device {}: the GPUs here are 0 to {}", index, count - 1);
+  RNNTLAB_CUDA_CHECK(cudaSetDevice(index));
+}
+
+std::string cuda_runtime_version() { return fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10); }
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,25 @@
+#include "cuda/launch.cuh"
+#include "harness/run/delay.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+__device__ std::uint64_t nanoseconds_now() {
+  std::uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+__global__ void delay_kernel(std::uint64_t nanoseconds) {
+  const std::uint64_t end = nanoseconds_now() + nanoseconds;
+  while (nanoseconds_now() < end) {
+  }
+}
+
+}  // namespace
+
+void delay_stream(cudaStream_t stream, double seconds) {
+  RNNTLAB_CUDA_CHECK(cuda::launch(delay_kernel, {1, 1}, stream, static_cast<std::uint64_t>(seconds * 1e9)));
+}
+
+}  // namespace rnntlab::harness

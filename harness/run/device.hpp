@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rnntlab/backend.hpp"
+
+namespace rnntlab::harness {
+
+using Memory = std::unique_ptr<std::byte, void (*)(std::byte*)>;
+
+/// Work for a stream, which is null for the default one.
+using StreamWork = std::function<void(void* stream)>;
+
+/// Where a backend runs, as far as the harness needs to know. Failures are exceptions; std::bad_alloc for no memory.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  virtual double free_bytes() const = 0;
+  virtual Memory allocate(std::size_t bytes) = 0;
+  virtual void fill(void* memory, std::uint8_t byte, std::size_t bytes, void* stream) = 0;
+
+  /// Between any two of host and device memory, in order with the default stream.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+
+  /// From host memory, which may be reused as soon as this returns, in order with a stream.
+  virtual void upload(void* to, const void* from, std::size_t bytes, void* stream) = 0;
+
+  /// Host memory that `copy` is quickest with. Valid until the next call.
+  virtual std::span<std::byte> staging(std::size_t at_least) = 0;
+
+  /// Waits for all work on all streams.
+  virtual void synchronise() = 0;
+
+  /// The seconds between each two calls of `mark` that `work` makes. On a GPU this is device time, from a cold L2
+  /// cache, with the work queued behind a delay that hides `host_seconds` of launching.
+  virtual std::vector<double> time(const std::function<void(const std::function<void()>& mark)>& work,
+                                   double host_seconds) = 0;
+
+  /// Runs `work` on a stream of its own, behind a slow copy that it depends on. Work on any other stream goes first.
+  virtual void run_behind_copy(void* to, const void* from, std::size_t bytes, const StreamWork& work) = 0;
+
+  /// Captures `work` in a graph, calls `between`, and replays the graph. False if it could not be captured.
+  virtual bool run_as_graph(const StreamWork& work, const std::function<void()>& between) = 0;
+
+  /// Bytes read and written in a second by a large copy. Measured once.
+  double copy_bandwidth();
+
+ private:
+  double copy_bandwidth_ = 0;
+};
+
+Device& host_device();
+Device& cuda_device();
+
+inline Device& device_for(const Backend& backend) {
+  return backend.info().device == DeviceKind::kCuda ? cuda_device() : host_device();
+}
+
+/// Makes this GPU the current one. Throws UsageError if there is no such GPU.
+void select_cuda_device(int index);
+
+/// "13.0", or empty without CUDA.
+std::string cuda_runtime_version();
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/cases/batch.hpp"
+#include "harness/cases/row_order.hpp"
+#include "harness/run/buffer.hpp"
+
+namespace rnntlab::harness {
+
+/// Outputs are filled with this before a run. It is a NaN in every type, and not one that arithmetic makes.
+constexpr std::uint8_t kPoisonByte = 0xFF;
+
+/// What the padding of scores and labels holds.
+enum class Padding { kNan, kLarge, kZero };
+
+/// One row of a gradient, as floats, in the backend's own layout.
+struct GradientRow {
+  std::int64_t index;
+  RowPlace place;
+  std::span<const float> values;
+  std::optional<int> first_unwritten;
+};
+
+/// The problem that a case is to a backend, but for its buffers and its packed sizes.
+Problem describe_problem(const CaseSpec& spec, Layout layout);
+
+/// A batch in a backend's layout, on its device, with room for the outputs.
+class Placement {
+ public:
+  Placement(const Backend& backend, const Batch& batch, bool guarded);
+
+  /// The device memory that one would take.
+  static double bytes_needed(const Backend& backend, const Batch& batch);
+
+  const Problem& problem() const { return problem_; }
+  Device& device() const { return device_; }
+  const RowOrder& order() const { return order_; }
+  const Buffer& scores() const { return *scores_; }
+  const Buffer& gradients() const { return *gradients_; }
+  const Buffer& workspace() const { return *workspace_; }
+
+  /// Writes the inputs. The batch may differ from the first in its scores alone.
+  void upload(const Batch& batch, Padding padding);
+  void poison_outputs() const;
+
+  std::vector<float> read_costs() const { return costs_->read<float>(); }
+  std::vector<UtteranceStatus> read_statuses() const;
+
+  /// Calls `visit` for runs of rows of `from`, on several threads at once. Returns a hash of all their bits.
+  std::uint64_t visit_rows(const Buffer& from, const std::function<void(std::span<const GradientRow>)>& visit) const;
+
+  /// The name of an input that no longer holds what was uploaded.
+  std::optional<std::string> altered_input() const;
+
+  /// Says where a write fell outside a buffer.
+  std::optional<std::string> broken_guard() const;
+
+ private:
+  const Buffer* add_buffer(std::string name, std::size_t bytes, std::size_t shift = 0);
+  void upload_scores(const Batch& batch, Padding padding) const;
+  void upload_indices(const Batch& batch, Padding padding) const;
+  std::uint64_t hash(const Buffer& buffer) const;
+
+  const Backend& backend_;
+  Device& device_;
+  bool guarded_;
+  RowOrder order_;
+  Problem problem_;
+  std::list<Buffer> buffers_;
+  const Buffer* scores_;
+  const Buffer* labels_;
+  const Buffer* frame_lengths_;
+  const Buffer* label_lengths_;
+  const Buffer* weights_;
+  const Buffer* costs_;
+  const Buffer* statuses_;
+  const Buffer* gradients_;
+  const Buffer* workspace_;
+  std::vector<std::pair<const Buffer*, std::uint64_t>> input_hashes_;
+};
+
+}  // namespace rnntlab::harness

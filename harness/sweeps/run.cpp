@@ -1,0 +1,73 @@
+#include "harness/sweeps/run.hpp"
+
+#include <algorithm>
+
+#include "harness/files.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::harness {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shard, index, count, sweep)
+
+namespace {
+
+constexpr int kResultVersion = 1;
+
+/// An item to a line: short enough to publish, and still fit for diff and grep.
+void write_list(std::ostream& stream, const char* key, const Json& items) {
+  stream << ",\n\"" << key << "\": [";
+  for (std::size_t i = 0; i < items.size(); ++i) stream << (i == 0 ? "\n" : ",\n") << to_text(items[i]);
+  stream << "]";
+}
+
+}  // namespace
+
+const BackendCard& Run::card(const std::string& backend) const {
+  const auto found = std::find_if(backends.begin(), backends.end(), [&](const auto& c) { return c.name == backend; });
+  if (found == backends.end()) throw UsageError("a result names the backend '{}', which is not listed", backend);
+  return *found;
+}
+
+void write_run(const Run& run, const std::filesystem::path& path) {
+  const Json heading{{"kind", run.kind},
+                     {"version", run.version},
+                     {"commit", run.commit},
+                     {"date", run.date},
+                     {"machine", run.machine},
+                     {"seed", run.results.empty() ? 0 : run.results.front().spec.seed},
+                     {"shard", run.shard},
+                     {"complete", run.complete},
+                     {"context", run.benchmark_context}};
+  OutputFile file(path);
+  file.stream() << "{\n\"format_version\": " << kResultVersion;
+  for (const auto& [key, value] : heading.items()) file.stream() << ",\n\"" << key << "\": " << to_text(value);
+  write_list(file.stream(), "backends", run.backends);
+  write_list(file.stream(), "findings", run.findings);
+  write_list(file.stream(), "results", run.results);
+  write_list(file.stream(), "benchmarks", run.benchmarks);
+  file.stream() << "\n}\n";
+  file.commit();
+}
+
+Run read_run(const std::filesystem::path& path) {
+  const Json json = parse_versioned_json(read_text(path), path.string(), kResultVersion);
+  try {
+    Run run{json.at("kind"),    json.at("version"),  json.at("commit"),   json.at("date"),
+            json.at("machine"), json.at("shard"),    json.at("complete"), json.at("backends"),
+            json.at("results"), json.at("findings"), json.at("context"),  json.at("benchmarks")};
+    for (const Result& result : run.results) static_cast<void>(run.card(result.backend));
+    return run;
+  } catch (const std::exception& error) {
+    throw UsageError("{}: is not an rnntlab result file: {}", path.string(), error.what());
+  }
+}
+
+std::string result_key(const CaseSpec& spec, const std::string& backend) { return backend + " " + case_flags(spec); }
+
+std::string benchmark_name(const CaseSpec& spec, const std::string& backend) {
+  std::string title = case_title(spec);
+  std::replace(title.begin(), title.end(), ' ', '/');
+  return backend + "/" + title;
+}
+
+}  // namespace rnntlab::harness

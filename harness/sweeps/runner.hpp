@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/cases/batch.hpp"
+#include "harness/sweeps/run.hpp"
+#include "harness/sweeps/worker.hpp"
+
+namespace rnntlab::harness {
+
+struct SweepPlan {
+  std::vector<CaseSpec> cases;
+  std::vector<BackendCard> backends;
+  Shard shard;
+  std::string out;      ///< If set, the run is saved here now and then, and at its end.
+  bool resume = false;  ///< Keeps what `out` already holds of this sweep.
+  /// Leaves a pair out altogether, if set and false.
+  std::function<bool(const CaseSpec&, const std::string& backend)> wanted;
+  std::function<void(std::size_t done, std::size_t total)> on_progress;
+};
+
+/// An empty run, with the machine and every backend that the worker has.
+Run start_run(Worker& worker, const std::string& kind);
+
+/// One backend on one case, or on a part of it. A worker's death becomes the result's outcome.
+Result run_one(Worker& worker, const CaseSpec& spec, const BackendCard& backend, const std::optional<Crop>& crop,
+               Json* benchmark = nullptr);
+
+/// Adds the plan's results to the run. After an interrupt it returns early, and the run is not `complete`.
+void run_sweep(Worker& worker, const SweepPlan& plan, Run& run);
+
+/// "--backend NAME", with whatever flags bring that backend in.
+std::string backend_flags(const BackendCard& backend);
+
+}  // namespace rnntlab::harness

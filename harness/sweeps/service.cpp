@@ -1,0 +1,102 @@
+#include "harness/sweeps/service.hpp"
+
+#include <omp.h>
+
+#include "core/nvtx_range.hpp"
+#include "harness/cases/case_folder.hpp"
+#include "harness/checks/check_names.hpp"
+#include "harness/run/trial.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+/// The error that a CUDA context keeps giving once a kernel has faulted in it.
+std::optional<std::string> lasting_error(const Backend& backend) {
+  try {
+    device_for(backend).synchronise();
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+Json skip(Result& result, std::string reason) {
+  result.outcome = Outcome::kSkipped;
+  result.reason = std::move(reason);
+  return {};
+}
+
+}  // namespace
+
+Json Service::handle(const Json& request) {
+  if (request.contains("describe")) return describe();
+  if (!request.contains("save")) return run(request);
+  write_case_folder(cropped(prepare(request["case"]).batch(), request["crop"]), request["save"].get<std::string>());
+  return Json::object();
+}
+
+Json Service::describe() const {
+  Json machine{{"cpu", host_device().name()}, {"threads", omp_get_max_threads()}};
+  if (catalogue_.find("cuda-dense").availability().ok()) {
+    machine["gpu"] = cuda_device().name();
+    machine["cuda"] = cuda_runtime_version();
+  }
+  return {{"machine", machine}, {"backends", catalogue_.cards()}};
+}
+
+PreparedCase& Service::prepare(const Json& spec) {
+  if (!prepared_ || spec != prepared_spec_) {
+    prepared_.reset();
+    prepared_ = std::make_unique<PreparedCase>(make_batch(spec.get<CaseSpec>()));
+    prepared_spec_ = spec;
+  }
+  return *prepared_;
+}
+
+Json Service::attempt(const Backend& backend, const Json& request, Result& result) {
+  if (auto reason = reason_to_skip(backend, result.spec)) return skip(result, *reason);
+  PreparedCase& whole = prepare(request["case"]);
+  std::optional<PreparedCase> part;
+  if (request.contains("crop")) part.emplace(cropped(whole.batch(), request["crop"]));
+  PreparedCase& chosen = part ? *part : whole;
+  if (auto reason = reason_to_skip(backend, chosen.batch())) return skip(result, *reason);
+  const core::NvtxRange range(case_title(result.spec).c_str());
+  return job_(backend, chosen, result);
+}
+
+Json Service::run(const Json& request) {
+  const Backend& backend = catalogue_.find(request["backend"]);
+  Result result;
+  result.backend = backend.info().name;
+  result.spec = request["case"];
+  if (request.contains("crop")) result.spec = cropped(result.spec, request["crop"]);
+
+  Json benchmark;
+  try {
+    benchmark = attempt(backend, request, result);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    prepared_.reset();
+    skip(result, "too big: an allocation failed");
+  } catch (const std::exception& error) {
+    const auto* refusal = dynamic_cast<const BackendError*>(&error);
+    if (const auto fault = lasting_error(backend)) {
+      result.outcome = Outcome::kCrashed;
+      result.failures = {{check::kRuns, "device fault", "the device faulted:" + fault->substr(fault->rfind(':') + 1)}};
+    } else if (refusal != nullptr && refusal->code == StatusCode::kUnsupported) {
+      skip(result, error.what());
+    } else {
+      result.outcome = Outcome::kFailed;
+      result.failures = {{check::kRuns, "error", error.what()}};
+    }
+  }
+  // A stray write may have hit more than the guard, and the next backend must not be blamed for it.
+  const bool wrote_outside = !result.failures.empty() && result.failures.front().check == check::kGuards;
+  return {
+      {"result", result}, {"benchmark", benchmark}, {"spoiled", result.outcome == Outcome::kCrashed || wrote_outside}};
+}
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cmath>
+
+// Costs that are known without a lattice, when every class of every cell is equally likely.
+namespace rnntlab::reference {
+
+inline double log_binomial(double n, double k) {
+  return std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1);
+}
+
+/// A path has T + L arcs, the last a blank, and is fixed by where its L labels stand among the others.
+inline double flat_rnnt_cost(double frames, double labels, double arc_log_prob) {
+  return -(frames + labels) * arc_log_prob - log_binomial(frames + labels - 1, labels);
+}
+
+}  // namespace rnntlab::reference

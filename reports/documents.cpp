@@ -1,0 +1,105 @@
+// A run as plain text, Markdown and JUnit XML.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "harness/files.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
+#include "reports/charts.hpp"
+#include "reports/report.hpp"
+#include "reports/summaries.hpp"
+
+namespace rnntlab::reports {
+namespace {
+
+using harness::Outcome;
+
+std::string junit_case(const Result& result) {
+  std::string body;
+  if (is_failure(result.outcome)) {
+    const harness::Failure& failure = result.failures.front();
+    body = fmt::format(R"(<{0} type="{1}" message="{2}">{3}</{0}>)",
+                       result.outcome == Outcome::kFailed ? "failure" : "error", escape_html(failure.check),
+                       escape_html(failure.message), escape_html(result.command));
+  } else if (result.outcome != Outcome::kPassed) {
+    body = fmt::format(R"(<skipped message="{}"/>)",
+                       escape_html(result.outcome == Outcome::kSkipped ? result.reason : "inconclusive"));
+  }
+  return fmt::format("<testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", escape_html(result.backend),
+                     escape_html(case_title(result.spec)), body);
+}
+
+}  // namespace
+
+std::string as_text(const Run& run, const std::string& baseline, bool every_result) {
+  std::string text;
+  const auto add = [&](const Table& table) { text += table.rows.empty() ? "" : as_text(table) + "\n"; };
+  if (run.kind == "bench") {
+    add(timing_table(run, baseline));
+    add(phase_table(run));
+  } else {
+    if (every_result) add(accuracy_table(run));
+    add(outcome_table(run));
+    add(card_table(run));
+  }
+  add(skip_table(run));
+  for (const harness::Finding& finding : run.findings) {
+    text += fmt::format("{}\n  at {}: {}\n  {}\n\n", one_line(finding_heading(finding)), finding.shape,
+                        one_line(finding.failure.message), one_line(finding.command));
+  }
+  return text + fmt::format("{}: {}{}\n", run.kind, tally(run), run.complete ? "" : "; interrupted");
+}
+
+std::string as_markdown(const Report& report) {
+  const Run& run = report.run;
+  std::string text = fmt::format("# rnntlab report\n\n**{}** {}.\n\n{}\n\n", escape_markdown(report.verdict()),
+                                 tally(run), escape_markdown(machine_line(run)));
+  for (const std::string& warning : report.warnings) text += fmt::format("> {}\n\n", escape_markdown(warning));
+  for (const harness::Finding& finding : run.findings) {
+    // The command is an indented block, which nothing inside it can close.
+    text += fmt::format("### {}\n\nAt {}: {}\n\n    {}\n\n", escape_markdown(finding_heading(finding)),
+                        escape_markdown(finding.shape), escape_markdown(finding.failure.message),
+                        one_line(finding.command));
+  }
+  const auto add = [&](const char* title, const Table& table) {
+    if (!table.rows.empty()) text += fmt::format("## {}\n\n{}\n", title, as_markdown(table));
+  };
+  add("Fastest correct backend", fastest_table(run));
+  add("Checks", check_matrix(run));
+  add("Backends", card_table(run));
+  add("Outcomes", outcome_table(run));
+  add("Times", timing_table(run, ""));
+  add("Phases", phase_table(run));
+  add("Skips", skip_table(run));
+  return text;
+}
+
+std::string as_junit(const Run& run) {
+  const auto count = [&](std::initializer_list<Outcome> outcomes) {
+    return std::count_if(run.results.begin(), run.results.end(), [&](const Result& result) {
+      return std::find(outcomes.begin(), outcomes.end(), result.outcome) != outcomes.end();
+    });
+  };
+  std::string text = fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+      "<testsuite name=\"rnntlab {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n",
+      escape_html(run.kind), run.results.size(), count({Outcome::kFailed}),
+      count({Outcome::kCrashed, Outcome::kTimedOut}), count({Outcome::kSkipped, Outcome::kInconclusive}));
+  for (const Result& result : run.results) text += junit_case(result);
+  return text + "</testsuite>\n</testsuites>\n";
+}
+
+void write_report(const Report& report, const std::string& path) {
+  const std::string extension = harness::lower_case(std::filesystem::path(path).extension().string());
+  if (extension == ".html" || extension == ".htm") return harness::write_text(path, as_html(report));
+  if (extension == ".md") return harness::write_text(path, as_markdown(report));
+  if (extension == ".csv") return harness::write_text(path, as_csv(flat_table(report.run)));
+  if (extension != ".svg") throw harness::UsageError("--out {}: expected a .html, .md, .csv or .svg file", path);
+  const std::string chart = race_chart(report.run);
+  if (chart.empty()) throw harness::UsageError("--out {}: a chart needs two backends timed on one case", path);
+  harness::write_text(path, chart);
+}
+
+}  // namespace rnntlab::reports

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/sweeps/run.hpp"
+
+namespace rnntlab::reports {
+
+/// Several runs as one, with what a reader must be told about how they fit together.
+struct Report {
+  harness::Run run;
+  std::vector<std::string> warnings;
+
+  /// One sentence: what is wrong, or that nothing is.
+  std::string verdict() const;
+};
+
+/// Where two runs of a kind hold the same backend on the same case, the later one's result stands.
+Report merge(std::vector<harness::Run> runs);
+
+/// In the format that the path's extension names: .html, .md, .csv or .svg. Throws UsageError.
+void write_report(const Report& report, const std::string& path);
+
+std::string as_html(const Report& report);
+std::string as_markdown(const Report& report);
+std::string as_junit(const harness::Run& run);
+
+/// What a command prints when it ends. `every_result` adds a line for each.
+std::string as_text(const harness::Run& run, const std::string& baseline, bool every_result);
+
+}  // namespace rnntlab::reports
