@@ -6,13 +6,18 @@ target_include_directories(rnntlab_headers INTERFACE
 add_library(rnntlab SHARED
   core/backend.cpp
   core/c_api.cpp
+  core/ctc_stream.cpp
   core/registry.cpp
   core/validation.cpp
+  cpu/ctc_backend.cpp
   cpu/lattice.cpp
   cpu/rnnt_backend.cpp
   cpu/rows.cpp)
 add_library(rnntlab::rnntlab ALIAS rnntlab)
-set_target_properties(rnntlab PROPERTIES SOVERSION 0)
+# A wheel cannot hold the links that a versioned name needs.
+if(NOT SKBUILD)
+  set_target_properties(rnntlab PROPERTIES SOVERSION 0)
+endif()
 target_link_libraries(rnntlab PUBLIC rnntlab_headers PRIVATE rnntlab_internal)
 target_compile_features(rnntlab INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(rnntlab PRIVATE RNNTLAB_VERSION="${PROJECT_VERSION}")
@@ -28,7 +33,12 @@ target_link_libraries(rnntlab_lattice PRIVATE rnntlab_internal)
 
 target_sources(rnntlab PRIVATE
   $<TARGET_OBJECTS:rnntlab_lattice>
+  cuda/align.cu
   cuda/baseline.cu
+  cuda/ctc_align.cu
+  cuda/ctc_backend.cpp
+  cuda/ctc_lattice.cu
+  cuda/ctc_rows.cu
   cuda/offsets.cu
   cuda/rnnt_backend.cpp
   cuda/sweep.cu

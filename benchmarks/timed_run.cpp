@@ -9,6 +9,7 @@
 
 #include "core/phase.hpp"
 #include "harness/checks/judge.hpp"
+#include "harness/loaders/adapter.hpp"
 #include "harness/run/watchdog.hpp"
 #include "harness/sweeps/run.hpp"
 #include "harness/text.hpp"
@@ -38,6 +39,8 @@ class Stopwatch {
   }
 
   double warm_seconds() const { return warm_seconds_; }
+
+  double host_seconds() const { return host_seconds_; }
 
   double sample() {
     const auto intervals = time([&](const Mark& mark) {
@@ -97,11 +100,10 @@ void count_work(const harness::Batch& batch, const Problem& problem, Timing& tim
   const bool logits = problem.input == InputKind::kLogits;
   const auto element = static_cast<double>(size_of(problem.element_type));
   const auto rows = static_cast<double>(batch.live_rows());
-  double arcs = 0;
+  timing.live_cells = static_cast<double>(batch.live_cells());
+  const double arcs = batch.spec.is_ctc() ? std::min(timing.live_cells, rows * batch.classes()) : 2 * timing.live_cells;
   for (const auto [frames, labels] : batch.lengths) {
-    timing.live_cells += frames * (labels + 1.0);
-    timing.diagonals = std::max<double>(timing.diagonals, frames + labels);
-    arcs += 2.0 * frames * (labels + 1.0);
+    timing.diagonals = std::max<double>(timing.diagonals, frames + (batch.spec.is_ctc() ? 0 : labels));
   }
   const double read = element * (logits ? rows * static_cast<double>(problem.classes) : arcs);
   const double written = element * static_cast<double>(problem.cells() * problem.row_width()) + (logits ? read : 0);
@@ -197,7 +199,7 @@ Json time_backend(const Backend& backend, const harness::Oracle& oracle, const h
   Timing timing;
   timing.copy_bandwidth = harness::device_for(backend).copy_bandwidth();
   timing.memory_bytes = Placement::bytes_needed(backend, oracle.batch());
-  Placement placement(backend, oracle.batch(), true);
+  Placement placement(backend, oracle.batch(), harness::Room::kGuarded);
   placement.upload(oracle.batch(), harness::Padding::kNan);
   placement.workspace().fill(harness::kPoisonByte);
   Stopwatch stopwatch(backend, placement, run_options.timeout_seconds);
@@ -213,6 +215,11 @@ Json time_backend(const Backend& backend, const harness::Oracle& oracle, const h
   harness::apply(harness::judge(oracle, backend.info(), placement, &placement.gradients()), result);
   if (is_failure(result.outcome)) return {};
   count_work(oracle.batch(), placement.problem(), timing);
+  timing.host_seconds = stopwatch.host_seconds();
+  if (const auto* adapter = dynamic_cast<const harness::AllocatingAdapter*>(&backend)) {
+    timing.memory_bytes +=
+        adapter->peak_bytes(placement.problem()) - static_cast<double>(placement.gradients().bytes());
+  }
   result.timing = timing;
   return document;
 }

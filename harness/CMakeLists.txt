@@ -20,14 +20,18 @@ add_library(rnntlab_harness STATIC
   checks/gradient_audit.cpp
   checks/judge.cpp
   checks/oracle.cpp
+  checks/path_audit.cpp
   checks/tolerance.cpp
   checks/verifier.cpp
+  loaders/adapter.cpp
   loaders/catalogue.cpp
   loaders/library.cpp
   loaders/plugin.cpp
   loaders/reference_backend.cpp
+  loaders/warp_ctc.cpp
   loaders/warp_rnnt.cpp
   loaders/warp_transducer.cpp
+  run/aligning.cpp
   run/device.cpp
   run/host_device.cpp
   run/placement.cpp

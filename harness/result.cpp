@@ -9,7 +9,8 @@ namespace rnntlab::harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, check, symptom, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTime, name, seconds, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, samples, bytes, copy_bandwidth, live_cells, diagonals, memory_bytes, phases)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, samples, host_seconds, bytes, copy_bandwidth, live_cells, diagonals,
+                                   memory_bytes, phases)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ErrorMap, utterance, frames, columns, ratios)
 
 namespace {

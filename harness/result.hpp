@@ -28,6 +28,7 @@ struct PhaseTime {
 
 struct Timing {
   std::vector<double> samples;  ///< Seconds. Empty if the case was not timed.
+  double host_seconds = 0;      ///< How long the last call took to return.
   double bytes = 0;
   double copy_bandwidth = 0;
   double live_cells = 0;

@@ -14,4 +14,11 @@ inline double flat_rnnt_cost(double frames, double labels, double arc_log_prob) 
   return -(frames + labels) * arc_log_prob - log_binomial(frames + labels - 1, labels);
 }
 
+/// A path is a way to share out T frames among 2L + 1 states, where each label, and the blank in each of `repeats`
+/// pairs of equal neighbours, must have one.
+inline double flat_ctc_cost(double frames, double labels, double repeats, double frame_log_prob) {
+  if (frames < labels + repeats) return INFINITY;
+  return -frames * frame_log_prob - log_binomial(frames + labels - repeats, 2 * labels);
+}
+
 }  // namespace rnntlab::reference

@@ -20,6 +20,10 @@ inline double log_add(double a, double b) {
   return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
 
+inline double log_max(double a, double b) { return std::max(a, b); }
+
+using Combine = double (*)(double, double);
+
 /// log-softmax(x) = (x - maximum) - log_sum, in two parts because a huge maximum would swallow the other.
 /// The default leaves log-probs as they are.
 struct Normaliser {

@@ -16,14 +16,14 @@ class Rnnt final : public Solution {
         normalisers_(static_cast<std::size_t>(frames_) * (labels_ + 1)),
         blank_posteriors_(Grid::Zero(frames_, labels_ + 1)),
         label_posteriors_(Grid::Zero(frames_, labels_ + 1)) {
-    const Arcs arcs = read_arcs();
+    const Arcs arcs = read_arcs(normalisers_);
     if (arcs.blank.hasNaN() || arcs.label.hasNaN()) {
       cost_ = kNan;
       return;
     }
     const Grid beta = betas(arcs);
     cost_ = -beta(0, 0);
-    if (cost_ < kInfinity) find_posteriors(arcs, alphas(arcs), beta);
+    if (cost_ < kInfinity) find_posteriors(arcs, alphas(arcs, log_add, nullptr), beta);
   }
 
   void gradient(int t, int u, double fastemit_lambda, Row& row) const override {
@@ -39,6 +39,12 @@ class Rnnt final : public Solution {
     if (u < labels_) row[utterance_.labels[u]] -= label;
   }
 
+  double best_path(const int* first_frames) const override {
+    std::vector<Normaliser> normalisers(normalisers_.size());
+    const Arcs arcs = read_arcs(normalisers);
+    return alphas(arcs, log_max, first_frames)(frames_ - 1, labels_) + arcs.blank(frames_ - 1, labels_);
+  }
+
  private:
   /// Log-probs, with -inf for arcs that leave the lattice, but for the final blank.
   struct Arcs {
@@ -48,7 +54,7 @@ class Rnnt final : public Solution {
 
   std::size_t cell(int t, int u) const { return static_cast<std::size_t>(t) * (labels_ + 1) + u; }
 
-  Arcs read_arcs() {
+  Arcs read_arcs(std::vector<Normaliser>& normalisers) const {
     Arcs arcs{Grid::Constant(frames_, labels_ + 1, -kInfinity), Grid::Constant(frames_, labels_ + 1, -kInfinity)};
 #pragma omp parallel if (arcs.blank.size() > kParallelCells)
     {
@@ -57,7 +63,7 @@ class Rnnt final : public Solution {
       for (int t = 0; t < frames_; ++t) {
         for (int u = 0; u <= labels_; ++u) {
           utterance_.read_row(t, u, row);
-          Normaliser& normaliser = normalisers_[cell(t, u)];
+          Normaliser& normaliser = normalisers[cell(t, u)];
           if (utterance_.logits) normaliser = Normaliser::of(row);
           if (t + 1 < frames_ || u == labels_) arcs.blank(t, u) = normaliser.log_prob(row[utterance_.blank]);
           if (u < labels_) arcs.label(t, u) = normaliser.log_prob(row[utterance_.labels[u]]);
@@ -67,13 +73,14 @@ class Rnnt final : public Solution {
     return arcs;
   }
 
-  Grid alphas(const Arcs& arcs) const {
+  Grid alphas(const Arcs& arcs, Combine combine, const int* first_frames) const {
     Grid alpha(frames_, labels_ + 1);
     for (int t = 0; t < frames_; ++t) {
       for (int u = 0; u <= labels_; ++u) {
         const double by_blank = t > 0 ? alpha(t - 1, u) + arcs.blank(t - 1, u) : -kInfinity;
-        const double by_label = u > 0 ? alpha(t, u - 1) + arcs.label(t, u - 1) : -kInfinity;
-        alpha(t, u) = t == 0 && u == 0 ? 0 : log_add(by_blank, by_label);
+        const bool may_emit = u > 0 && (first_frames == nullptr || first_frames[u - 1] == t);
+        const double by_label = may_emit ? alpha(t, u - 1) + arcs.label(t, u - 1) : -kInfinity;
+        alpha(t, u) = t == 0 && u == 0 ? 0 : combine(by_blank, by_label);
       }
     }
     return alpha;

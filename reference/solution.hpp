@@ -39,6 +39,9 @@ class Solution {
   /// The gradient of cell (t, u), in a row already sized to V. Zeros unless the cost is finite.
   virtual void gradient(int t, int u, double fastemit_lambda, Row& row) const = 0;
 
+  /// The best path's log-probability. Given a frame for each label, only paths that first emit it there count.
+  virtual double best_path(const int* first_frames) const = 0;
+
  protected:
   double cost_ = 0;
   double largest_log_ = 0;
@@ -46,5 +49,8 @@ class Solution {
 };
 
 std::unique_ptr<Solution> solve_rnnt(Utterance utterance);
+
+/// Its rows are those of cells (t, 0).
+std::unique_ptr<Solution> solve_ctc(Utterance utterance);
 
 }  // namespace rnntlab::reference

@@ -40,7 +40,8 @@ std::string as_text(const Run& run, const std::string& baseline, bool every_resu
     add(timing_table(run, baseline));
     add(phase_table(run));
   } else {
-    if (every_result) add(accuracy_table(run));
+    constexpr std::size_t kMostResultsListed = 24;
+    if (every_result || run.results.size() <= kMostResultsListed) add(accuracy_table(run));
     add(outcome_table(run));
     add(card_table(run));
   }

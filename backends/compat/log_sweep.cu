@@ -50,11 +50,13 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
   if (!utterance.has_valid_lengths()) return;
   if (!is_whole) return Sweeps::run(is_alpha, utterance, source, workspace, alphas != nullptr);
 
-  void* edges = workspace.strip_edges + (batch.utterances() + blockIdx.x) * workspace.chunks_per_utterance;
+  void* edges = workspace.edges_of(utterance, is_alpha ? 1 : 2);
   if (!is_alpha) {
-    walk<Beta>(typename Beta::Job{utterance, source, betas}, utterance, core::all_chunks(utterance), edges);
+    walk<Beta>(typename Beta::Job{utterance, source, betas}, DiagonalSchedule{utterance, core::all_chunks(utterance)},
+               edges);
   } else if (alphas != nullptr) {
-    walk<Alpha>(typename Alpha::Job{utterance, source, alphas}, utterance, core::all_chunks(utterance), edges);
+    walk<Alpha>(typename Alpha::Job{utterance, source, alphas},
+                DiagonalSchedule{utterance, core::all_chunks(utterance)}, edges);
   }
 }
 

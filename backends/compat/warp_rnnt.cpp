@@ -49,6 +49,7 @@ Problem describe(Layout layout, std::int64_t utterances, std::int64_t frames, st
   problem.classes = 1;
   require(core::check_description(problem));
   problem.packed_cells = utterances * frames * columns;
+  problem.packed_labels = utterances * (columns - 1);
   return problem;
 }
 
@@ -75,18 +76,21 @@ void run(Problem problem, const Tensors& tensors, float fastemit_lambda, cudaStr
   problem.stream = stream;
   require(core::check_description(problem));
   require(core::check_buffers(problem, 0));
-  require_buffers({{"betas", tensors.betas}});
+  require_buffers({{"betas", tensors.betas}, {"costs", tensors.costs}});
 
   // The sweeps to the cut share one set of edges between strips, and each whole sweep has its own.
-  constexpr int kEdgeSets = 3;
-  const Scratch scratch(core::Workspace(problem, DeviceKind::kCuda, nullptr, kEdgeSets).bytes, stream);
-  const core::Plan plan(problem, core::Workspace(problem, DeviceKind::kCuda, scratch.data(), kEdgeSets));
+  auto needs = core::WorkspaceNeeds::for_loss(problem, DeviceKind::kCuda);
+  needs.edge_sets = 3;
+  const Scratch scratch(core::Workspace(problem, needs, nullptr).bytes, stream);
+  problem.workspace = scratch.data();
+  const core::Plan plan(problem, needs);
   const bool has_rows = !is_gathered(problem.layout);
   if (is_packed(problem.layout)) copy_offsets(plan, tensors.first_cells);
   if (has_rows) cuda::gather_log_probs(plan);
   sweep_with_logs(plan, backward ? tensors.alphas : nullptr, tensors.betas);
+  if (!backward) return cuda::write_costs(plan);
   cuda::flow(plan, core::CostWriter::of(problem), /*clear_padding=*/!is_packed(problem.layout));
-  if (has_rows && backward) scatter_posteriors(plan);
+  if (has_rows) scatter_posteriors(plan);
 }
 
 }  // namespace

@@ -11,13 +11,19 @@ namespace rnntlab::core {
 using Arcs = ArcPair<Scaled>;
 
 /// Stands in for arcs outside the lattice. A column keeps its value and passes nothing on, so sweeps need no branches.
-RNNTLAB_HOST_DEVICE Arcs idle_arcs() { return {one(), zero()}; }
+template <class Value>
+RNNTLAB_HOST_DEVICE ArcPair<Value> idle_arcs() {
+  return {one<Value>(), zero<Value>()};
+}
 
 /// softmax(x) = exp(x - maximum) * inverse_sum. Kept apart because their logs' sum would round at the logits' scale.
 struct alignas(8) Normaliser {
   float maximum;
   float inverse_sum;  ///< 0 for a row of -inf; NaN for a row with NaN or +inf.
 };
+
+/// Leaves log-probs as they are.
+RNNTLAB_HOST_DEVICE Normaliser no_normaliser() { return {0, 1}; }
 
 /// Where a search for a row's maximum starts. Finite, so that a row of -inf sums to 0 and not to NaN.
 constexpr float kLowestMaximum = -FLT_MAX;
@@ -47,12 +53,13 @@ struct FromLogit {
 };
 
 template <class Element, class Convert>
-RNNTLAB_HOST_DEVICE Arcs read_arcs(const Element* row, const Cell& cell, int blank, int label, Convert convert) {
+RNNTLAB_HOST_DEVICE auto read_arcs(const Element* row, const Cell& cell, int blank, int label, Convert convert) {
   const bool has_blank = cell.t < cell.utterance.blank_frames(cell.u);
   // Both loads come before either conversion, so that they wait for memory together.
   const float blank_score = has_blank ? static_cast<float>(row[blank]) : 0.0F;
   const float label_score = label != kNoLabel ? static_cast<float>(row[label]) : -INFINITY;
-  return {has_blank ? convert(blank_score) : idle_arcs().blank, convert(label_score)};
+  using Value = decltype(convert(blank_score));
+  return ArcPair<Value>{has_blank ? convert(blank_score) : one<Value>(), convert(label_score)};
 }
 
 }  // namespace rnntlab::core

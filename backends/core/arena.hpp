@@ -11,7 +11,7 @@ class Arena {
  public:
   explicit Arena(void* workspace)
       : base_(static_cast<std::byte*>(workspace)),
-        skipped_(-reinterpret_cast<std::uintptr_t>(workspace) % kAlignment) {}
+        skipped_(-reinterpret_cast<std::uintptr_t>(workspace) % kWidestAccess) {}
 
   template <class Element>
   Element* take(std::int64_t count) {
@@ -21,9 +21,12 @@ class Arena {
   }
 
   /// With room to align any workspace.
-  std::size_t bytes() const { return used_ + kAlignment; }
+  std::size_t bytes() const { return used_ + kWidestAccess; }
 
  private:
+  /// No more than the kernels need, so that a workspace copied between two allocations keeps its offsets.
+  static constexpr std::size_t kWidestAccess = 16;
+  /// Of each array, from the start: a pair of cache lines.
   static constexpr std::size_t kAlignment = 256;
 
   std::byte* base_;

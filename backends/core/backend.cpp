@@ -1,8 +1,9 @@
 #include "rnntlab/backend.hpp"
 
-#include <exception>
+#include <stdexcept>
 
 #include "core/nvtx_range.hpp"
+#include "core/refusals.hpp"
 #include "core/validation.hpp"
 
 namespace rnntlab {
@@ -54,17 +55,36 @@ Status Backend::backward(Tape& tape, const float* weights, void* gradients, void
 }
 
 Status Backend::check_and_execute(const Problem& problem, Pass pass) const {
-  try {
+  return core::catching([&] {
     Status status = supports(problem);
     if (status.ok()) status = core::check_buffers(problem, workspace_bytes(problem));
+    if (status.ok()) status = core::check_pointer("costs", problem.costs, sizeof(float), pass != Pass::kBackward);
     if (status.ok()) status = availability();
     if (!status.ok()) return status;
     const core::NvtxRange range(info_.name.c_str());
     execute(problem, pass);
-    return {};
-  } catch (const std::exception& error) {
-    return {StatusCode::kFailed, error.what()};
-  }
+    return status;
+  });
+}
+
+std::size_t Backend::alignment_workspace_bytes(const Problem& /*problem*/) const { return 0; }
+
+void Backend::execute_alignment(const Problem& /*problem*/, const Alignment& /*alignment*/) const {
+  throw std::logic_error("claims to align, and does not");
+}
+
+Status Backend::align(const Problem& problem, const Alignment& alignment) const {
+  if (!info_.has(kAligns)) return {StatusCode::kUnsupported, "does not align"};
+  return core::catching([&] {
+    Status status = supports(problem);
+    if (status.ok()) status = core::check_buffers(problem, alignment_workspace_bytes(problem));
+    if (status.ok()) status = core::check_alignment(alignment, core::has_label_slots(problem));
+    if (status.ok()) status = availability();
+    if (!status.ok()) return status;
+    const core::NvtxRange range(info_.name.c_str());
+    execute_alignment(problem, alignment);
+    return status;
+  });
 }
 
 }  // namespace rnntlab

@@ -31,6 +31,7 @@ struct Utterance {
   std::int64_t first_column;
 
   RNNTLAB_HOST_DEVICE bool has_valid_lengths() const { return frames > 0; }
+  RNNTLAB_HOST_DEVICE std::int64_t first_label() const { return first_column - index; }
   RNNTLAB_HOST_DEVICE std::int64_t cell(int t, int u) const { return first_cell + std::int64_t{t} * row_stride + u; }
 
   /// How many frames of column u have a blank arc that stays in the lattice or ends the path.
@@ -67,12 +68,13 @@ class BatchIndex {
 
   /// A bound on the columns of all utterances together.
   static std::int64_t column_count(const Problem& problem) {
-    return problem.layout == Layout::kCompact ? problem.packed_labels + problem.utterances
-                                              : problem.utterances * problem.columns;
+    return is_packed(problem.layout) ? problem.packed_labels + problem.utterances
+                                     : problem.utterances * problem.columns;
   }
 
   RNNTLAB_HOST_DEVICE std::int64_t utterances() const { return utterances_; }
   RNNTLAB_HOST_DEVICE std::int64_t cells() const { return cells_; }
+  RNNTLAB_HOST_DEVICE std::int64_t label_slots() const { return column_count_ - utterances_; }
   RNNTLAB_HOST_DEVICE int row_width() const { return row_width_; }
   RNNTLAB_HOST_DEVICE int blank() const { return blank_; }
 
@@ -114,12 +116,18 @@ class BatchIndex {
   RNNTLAB_HOST_DEVICE int label(const Utterance& utterance, int u) const {
     if (u >= utterance.columns - 1) return kNoLabel;
     if (gathered_) return 1;
-    const std::int64_t label = labels_[utterance.first_column - utterance.index + u];
+    const std::int64_t label = labels_[utterance.first_label() + u];
     return label >= 0 && label < row_width_ && label != blank_ ? static_cast<int>(label) : kNoLabel;
   }
 
   RNNTLAB_HOST_DEVICE bool has_bad_label(const Utterance& utterance, int u) const {
     return u < utterance.columns - 1 && label(utterance, u) == kNoLabel;
+  }
+
+  RNNTLAB_HOST_DEVICE bool has_bad_label(const Utterance& utterance) const {
+    bool found = false;
+    for (int u = 0; u < utterance.columns; ++u) found |= has_bad_label(utterance, u);
+    return found;
   }
 
  private:

@@ -51,6 +51,15 @@ std::int32_t with_backend(const char* name, const rnntlab_problem* problem, cons
   });
 }
 
+std::int32_t measure(const char* backend, const rnntlab_problem* problem,
+                     std::size_t (Backend::*size)(const Problem&) const, std::size_t* bytes) {
+  return with_backend(backend, problem, [&](const Backend& found, const Problem& described) {
+    Status status = bytes == nullptr ? missing("bytes") : found.supports(described);
+    if (status.ok()) *bytes = (found.*size)(described);
+    return status;
+  });
+}
+
 }  // namespace
 
 const char* rnntlab_version() { return RNNTLAB_VERSION; }
@@ -61,10 +70,16 @@ const char* rnntlab_backend_name(size_t index) {
 }
 
 int32_t rnntlab_workspace_bytes(const char* backend, const rnntlab_problem* problem, size_t* bytes) {
-  return with_backend(backend, problem, [&](const Backend& found, const Problem& described) {
-    Status status = bytes == nullptr ? missing("bytes") : found.supports(described);
-    if (status.ok()) *bytes = found.workspace_bytes(described);
-    return status;
+  return measure(backend, problem, &Backend::workspace_bytes, bytes);
+}
+
+int32_t rnntlab_alignment_workspace_bytes(const char* backend, const rnntlab_problem* problem, size_t* bytes) {
+  return measure(backend, problem, &Backend::alignment_workspace_bytes, bytes);
+}
+
+int32_t rnntlab_align(const char* backend, const rnntlab_problem* problem, int32_t* frames, float* path_scores) {
+  return with_backend(backend, problem, [&](const Backend& found, const Problem& whole) {
+    return found.align(whole, {frames, path_scores});
   });
 }
 

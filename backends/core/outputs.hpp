@@ -9,10 +9,11 @@
 namespace rnntlab::core {
 
 /// `total` is the sum over paths. It is not looked at if the lengths or labels are bad.
-RNNTLAB_HOST_DEVICE UtteranceStatus status_of(const Utterance& utterance, bool has_bad_label, Scaled total) {
+template <class Value>
+RNNTLAB_HOST_DEVICE UtteranceStatus status_of(const Utterance& utterance, bool has_bad_label, Value total) {
   if (!utterance.has_valid_lengths()) return UtteranceStatus::kBadLength;
   if (has_bad_label) return UtteranceStatus::kBadLabel;
-  if (std::isnan(total.mantissa)) return UtteranceStatus::kBadScore;
+  if (is_nan(total)) return UtteranceStatus::kBadScore;
   return is_zero(total) ? UtteranceStatus::kNoPath : UtteranceStatus::kOk;
 }
 

@@ -3,10 +3,28 @@
 #include <vector>
 
 #include "core/factories.hpp"
-#include "core/tuned_rnnt.hpp"
 
 namespace rnntlab {
 namespace {
+
+BackendInfo tuned_info(std::string name, Operation operation, DeviceKind device, Layout layout) {
+  BackendInfo info{std::move(name),
+                   operation,
+                   device,
+                   {layout},
+                   {InputKind::kLogits, InputKind::kLogProbs},
+                   {ElementType::kFloat32, ElementType::kFloat16, ElementType::kBFloat16},
+                   Grade::kStrict,
+                   kWeights | kClamp | kZeroInfinity | kCostsOnly | kForwardBackward | kInPlace | kInt64Indices |
+                       kUnalignedScores | kChecksInputs | kDeterministic | kAligns};
+  info.features |= operation == Operation::kCtc ? kStrides | kNormByTimes : kFastEmit;
+  if (device == DeviceKind::kCuda) info.features |= kStreamOrdered | kGraphSafe;
+  if (is_gathered(layout)) {
+    info.layouts.push_back(Layout::kPackedGather);
+    info.inputs = {InputKind::kLogProbs};
+  }
+  return info;
+}
 
 BackendInfo baseline_info() {
   return {"cuda-baseline",
@@ -23,15 +41,19 @@ BackendInfo baseline_info() {
 }  // namespace
 
 std::span<const Backend* const> backends() {
-  using core::tuned_rnnt_info;
+  using enum Operation;
+  using enum DeviceKind;
+  using enum Layout;
   static const std::unique_ptr<Backend> owned[] = {
-      core::make_cuda_rnnt(tuned_rnnt_info("cuda-dense", DeviceKind::kCuda, Layout::kDense)),
-      core::make_cuda_rnnt(tuned_rnnt_info("cuda-gather", DeviceKind::kCuda, Layout::kGather)),
-      core::make_cuda_rnnt(tuned_rnnt_info("cuda-compact", DeviceKind::kCuda, Layout::kCompact)),
+      core::make_cuda_rnnt(tuned_info("cuda-dense", kRnnt, kCuda, kDense)),
+      core::make_cuda_rnnt(tuned_info("cuda-gather", kRnnt, kCuda, kGather)),
+      core::make_cuda_rnnt(tuned_info("cuda-compact", kRnnt, kCuda, kCompact)),
+      core::make_cuda_ctc(tuned_info("cuda-ctc", kCtc, kCuda, kDense)),
       core::make_cuda_baseline(baseline_info()),
-      core::make_cpu_rnnt(tuned_rnnt_info("cpu-dense", DeviceKind::kCpu, Layout::kDense)),
-      core::make_cpu_rnnt(tuned_rnnt_info("cpu-gather", DeviceKind::kCpu, Layout::kGather)),
-      core::make_cpu_rnnt(tuned_rnnt_info("cpu-compact", DeviceKind::kCpu, Layout::kCompact)),
+      core::make_cpu_rnnt(tuned_info("cpu-dense", kRnnt, kCpu, kDense)),
+      core::make_cpu_rnnt(tuned_info("cpu-gather", kRnnt, kCpu, kGather)),
+      core::make_cpu_rnnt(tuned_info("cpu-compact", kRnnt, kCpu, kCompact)),
+      core::make_cpu_ctc(tuned_info("cpu-ctc", kCtc, kCpu, kDense)),
   };
   static const std::vector<const Backend*> listed = [] {
     std::vector<const Backend*> pointers;

@@ -63,9 +63,18 @@ RNNTLAB_HOST_DEVICE float fast_divide(float a, float b) {
 #endif
 }
 
-RNNTLAB_HOST_DEVICE Scaled zero() { return {1.0F, kZeroExponent}; }
-RNNTLAB_HOST_DEVICE Scaled one() { return {1.0F, 0}; }
+template <class Value = Scaled>
+RNNTLAB_HOST_DEVICE Value zero() {
+  return {1.0F, kZeroExponent};
+}
+
+template <class Value = Scaled>
+RNNTLAB_HOST_DEVICE Value one() {
+  return {1.0F, 0};
+}
+
 RNNTLAB_HOST_DEVICE Scaled not_a_number() { return {NAN, 0}; }
+RNNTLAB_HOST_DEVICE bool is_nan(Scaled x) { return std::isnan(x.mantissa); }
 RNNTLAB_HOST_DEVICE bool is_zero(Scaled x) { return x.exponent <= -kExponentLimit; }
 
 /// 2^exponent for exponents up to 127; exactly 0 below -126.
@@ -98,12 +107,13 @@ struct Share {
   float signed_minority;
 };
 
+template <class Value>
 struct Merged {
-  Scaled sum;
+  Value sum;
   Share share;
 };
 
-RNNTLAB_HOST_DEVICE Merged merge(Scaled blank, Scaled label) {
+RNNTLAB_HOST_DEVICE Merged<Scaled> merge(Scaled blank, Scaled label) {
   const std::int32_t exponent = larger(blank.exponent, label.exponent);
   const float blank_part = blank.mantissa * power_of_two(blank.exponent - exponent);
   const float label_part = label.mantissa * power_of_two(label.exponent - exponent);
@@ -115,7 +125,7 @@ RNNTLAB_HOST_DEVICE Scaled operator+(Scaled a, Scaled b) { return merge(a, b).su
 
 /// A value for each of the two arcs of a cell.
 template <class Value>
-struct alignas(2 * sizeof(Value)) ArcPair {
+struct alignas(sizeof(Value) < 8 ? 2 * sizeof(Value) : 16) ArcPair {
   Value blank;
   Value label;
 };

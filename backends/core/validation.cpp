@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <initializer_list>
 #include <tuple>
 
-#include "core/names.hpp"
+#include "core/refusals.hpp"
 
 namespace rnntlab::core {
 namespace {
@@ -16,46 +15,43 @@ namespace {
 // Far beyond any memory, and low enough that no size in bytes overflows.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 52;
 
-template <class Value>
-Status invalid(std::string_view argument, std::string_view expected, const Value& got) {
-  return {StatusCode::kInvalidArgument, fmt::format("{}: expected {}, got {}", argument, expected, got)};
-}
-
-Status check_range(std::string_view argument, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
-  if (value >= lowest && value <= highest) return {};
-  return invalid(argument, fmt::format("{} to {}", lowest, highest), value);
-}
-
 Status check_non_negative(std::string_view argument, float value) {
   return std::isfinite(value) && value >= 0 ? Status{} : invalid(argument, "a finite number, 0 or more", value);
-}
-
-template <class Enum>
-Status check_known(std::string_view argument, Enum value) {
-  return check_range(argument, static_cast<std::int64_t>(value), 0, static_cast<std::int64_t>(kNames<Enum>.size()) - 1);
-}
-
-Status check_pointer(std::string_view argument, const void* pointer, std::size_t alignment, bool required) {
-  if (pointer == nullptr) return required ? invalid(argument, "a buffer", "null") : Status{};
-  if (reinterpret_cast<std::uintptr_t>(pointer) % alignment == 0) return {};
-  return invalid(argument, fmt::format("an address that is a multiple of {}", alignment), pointer);
 }
 
 Status check_indices(std::string_view argument, IndexArray array, bool required) {
   return check_pointer(argument, array.data, array.type == IndexType::kInt32 ? 4 : 8, required);
 }
 
-Status first_failure(std::initializer_list<Status> statuses) {
-  const auto* failure = std::find_if(statuses.begin(), statuses.end(), [](const Status& s) { return !s.ok(); });
-  return failure == statuses.end() ? Status{} : *failure;
-}
-
 bool is_contiguous(const Problem& problem) {
   const Strides& strides = problem.strides;
   const std::int64_t row = problem.row_width();
+  if (problem.operation == Operation::kCtc) {
+    return (strides.utterance == 0 && strides.frame == 0) ||
+           (strides.utterance == row && strides.frame == problem.utterances * row);
+  }
   return (strides.utterance == 0 && strides.frame == 0 && strides.column == 0) ||
          (strides.column == row && strides.frame == problem.columns * row && strides.utterance % strides.frame == 0 &&
           strides.utterance / strides.frame == problem.frames);
+}
+
+/// Two rows of a gradient must not overlap: one axis has to step over the whole of the other.
+Status check_ctc_strides(const Problem& problem) {
+  const std::int64_t by_utterance = problem.strides.utterance;
+  const std::int64_t by_frame = problem.strides.frame;
+  const auto is_apart = [&](std::int64_t inner, std::int64_t inner_count, std::int64_t outer,
+                            std::int64_t outer_count) {
+    if (inner < 0 || outer < 0 || inner > kMaxElements / inner_count || outer > kMaxElements / outer_count)
+      return false;
+    return (inner_count == 1 || inner >= problem.classes) &&
+           (outer_count == 1 || outer >= (inner_count - 1) * inner + problem.classes);
+  };
+  if (is_contiguous(problem) || is_apart(by_utterance, problem.utterances, by_frame, problem.frames) ||
+      is_apart(by_frame, problem.frames, by_utterance, problem.utterances)) {
+    return {};
+  }
+  return invalid("strides", fmt::format("steps that keep rows of {} apart", problem.classes),
+                 fmt::format("{} by utterance and {} by frame", by_utterance, by_frame));
 }
 
 template <class Enum>
@@ -92,9 +88,11 @@ Status check_description(const Problem& problem) {
   const double cells =
       packed ? real(problem.packed_cells) : real(problem.utterances) * real(problem.frames) * real(problem.columns);
   const double elements =
-      std::max(cells * real(problem.row_width()), real(problem.utterances) * real(problem.frames + problem.columns));
+      cells * (problem.operation == Operation::kCtc ? 1 + real(problem.classes) / real(problem.columns)
+                                                    : real(problem.row_width()));
   if (elements > real(kMaxElements)) return invalid("scores", "at most 2^52 elements", elements);
-  return gathered ? Status{} : check_range("blank", problem.blank, 0, problem.classes - 1);
+  return first_failure({gathered ? Status{} : check_range("blank", problem.blank, 0, problem.classes - 1),
+                        problem.operation == Operation::kCtc ? check_ctc_strides(problem) : Status{}});
 }
 
 Status check_against(const BackendInfo& info, const Problem& problem) {
@@ -129,8 +127,7 @@ Status check_against(const BackendInfo& info, const Problem& problem) {
 }
 
 Status check_buffers(const Problem& problem, std::size_t workspace_bytes) {
-  const bool has_labels =
-      !is_gathered(problem.layout) && (is_packed(problem.layout) ? problem.packed_labels > 0 : problem.columns > 1);
+  const bool has_labels = !is_gathered(problem.layout) && has_label_slots(problem);
   return first_failure({
       check_pointer("scores", problem.scores, size_of(problem.element_type), true),
       check_pointer("gradients", problem.gradients, size_of(problem.element_type), false),
@@ -138,12 +135,8 @@ Status check_buffers(const Problem& problem, std::size_t workspace_bytes) {
       check_indices("frame_lengths", problem.frame_lengths, true),
       check_indices("label_lengths", problem.label_lengths, true),
       check_pointer("weights", problem.weights, sizeof(float), false),
-      check_pointer("costs", problem.costs, sizeof(float), true),
       check_pointer("statuses", problem.statuses, sizeof(UtteranceStatus), false),
-      check_pointer("workspace", problem.workspace, 1, workspace_bytes > 0),
-      problem.workspace_bytes >= workspace_bytes
-          ? Status{}
-          : invalid("workspace_bytes", fmt::format("at least {}", workspace_bytes), problem.workspace_bytes),
+      check_workspace(problem.workspace, problem.workspace_bytes, workspace_bytes),
   });
 }
 

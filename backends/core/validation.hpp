@@ -11,6 +11,11 @@ Status check_description(const Problem& problem);
 /// Whether a backend that describes itself so can take them.
 Status check_against(const BackendInfo& info, const Problem& problem);
 
+inline bool has_label_slots(const Problem& problem) {
+  return is_packed(problem.layout) ? problem.packed_labels > 0 : problem.columns > 1;
+}
+
+/// All but the costs, which an alignment does without.
 Status check_buffers(const Problem& problem, std::size_t workspace_bytes);
 
 }  // namespace rnntlab::core

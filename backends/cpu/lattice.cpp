@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "core/backtrace.hpp"
+#include "cpu/halves.hpp"
 #include "cpu/phases.hpp"
 
 namespace rnntlab::cpu {
@@ -19,47 +21,35 @@ class Lattice {
         utterance_(plan.batch.utterance(n)),
         last_column_(utterance_.columns - 1),
         cut_(core::before_cut(utterance_).end * kChunkSteps),
-        steps_(utterance_.frames + last_column_),
-        alphas_(plan.workspace.cut_alphas + utterance_.first_column),
-        betas_(plan.workspace.cut_betas + utterance_.first_column) {}
+        steps_(utterance_.frames + last_column_) {}
 
   const Utterance& utterance() const { return utterance_; }
 
-  void sweep_alphas(bool keep_shares) const {
-    std::fill_n(alphas_, utterance_.columns, core::zero());
-    alphas_[0] = core::one();
-    for (int step = 0; step < cut_; ++step) {
+  /// Alphas up to the cut; or, with log scores, best paths all the way.
+  template <class Value>
+  void sweep_forward(bool keep_shares) const {
+    Value* alphas = plan_.workspace.at_cut<Value>(utterance_, true);
+    std::fill_n(alphas, utterance_.columns, core::zero<Value>());
+    alphas[0] = core::one<Value>();
+    for (int step = 0; step < (std::is_same_v<Value, Scaled> ? cut_ : steps_); ++step) {
       for (int u = std::min(step + 1, last_column_); u >= lowest_column(step); --u) {
-        const Scaled by_label = u > 0 ? alphas_[u - 1] * arcs(step, u - 1).label : core::zero();
-        alphas_[u] = record(core::merge(alphas_[u] * arcs(step, u).blank, by_label), step, u, keep_shares);
+        const Value by_label = u > 0 ? alphas[u - 1] * arcs<Value>(step, u - 1).label : core::zero<Value>();
+        alphas[u] = record(core::merge(alphas[u] * arcs<Value>(step, u).blank, by_label), step, u, keep_shares);
       }
     }
   }
 
-  void sweep_betas(bool keep_shares) const {
-    std::fill_n(betas_, utterance_.columns, core::zero());
-    betas_[last_column_] = core::one();
+  void sweep_backward(bool keep_shares) const {
+    Scaled* betas = plan_.workspace.at_cut(utterance_, false);
+    std::fill_n(betas, utterance_.columns, core::zero());
+    betas[last_column_] = core::one();
     for (int step = steps_ - 1; step >= cut_; --step) {
       for (int u = lowest_column(step); u <= std::min(step, last_column_); ++u) {
-        const core::Arcs out = arcs(step, u);
-        const Scaled by_label = u < last_column_ ? betas_[u + 1] * out.label : core::zero();
-        betas_[u] = record(core::merge(betas_[u] * out.blank, by_label), step, u, keep_shares);
+        const core::Arcs out = arcs<Scaled>(step, u);
+        const Scaled by_label = u < last_column_ ? betas[u + 1] * out.label : core::zero();
+        betas[u] = record(core::merge(betas[u] * out.blank, by_label), step, u, keep_shares);
       }
     }
-  }
-
-  /// The sum over paths. Pairwise, so that its rounding error does not grow with the number of columns.
-  Scaled total(int begin, int end) const {
-    if (end - begin <= 1) return end == begin ? core::zero() : alphas_[begin] * betas_[begin];
-    const int middle = (begin + end) / 2;
-    return total(begin, middle) + total(middle, end);
-  }
-
-  bool has_bad_label() const {
-    for (int u = 0; u < last_column_; ++u) {
-      if (plan_.batch.has_bad_label(utterance_, u)) return true;
-    }
-    return false;
   }
 
   void flow_to_start(Scaled total) const {
@@ -99,9 +89,11 @@ class Lattice {
  private:
   int lowest_column(int step) const { return std::max(step - utterance_.frames + 1, 0); }
 
-  core::Arcs arcs(int step, int u) const {
+  template <class Value>
+  ArcPair<Value> arcs(int step, int u) const {
     const int t = step - u;
-    return t >= 0 && t < utterance_.frames ? *plan_.workspace.arcs_at(utterance_, t, u) : core::idle_arcs();
+    return t >= 0 && t < utterance_.frames ? *plan_.workspace.arcs_at<Value>(utterance_, t, u)
+                                           : core::idle_arcs<Value>();
   }
 
   core::Share& share(int step, int u) const {
@@ -110,7 +102,8 @@ class Lattice {
 
   ArcPair<float>& posteriors(int t, int u) const { return plan_.workspace.posteriors[utterance_.cell(t, u)]; }
 
-  Scaled record(core::Merged merged, int step, int u, bool keep_shares) const {
+  template <class Value>
+  Value record(core::Merged<Value> merged, int step, int u, bool keep_shares) const {
     if (keep_shares) share(step, u) = merged.share;
     return step % kChunkSteps == 0 ? core::renormalised(merged.sum) : merged.sum;
   }
@@ -123,7 +116,8 @@ class Lattice {
   float* occupancy_at_cut(int half, Scaled total) const {
     float* occupancy =
         plan_.workspace.occupancies + 2 * utterance_.first_column + std::int64_t{half} * utterance_.columns;
-    for (int u = 0; u <= last_column_; ++u) occupancy[u] = core::fraction_of(alphas_[u] * betas_[u], total);
+    for (int u = 0; u <= last_column_; ++u)
+      occupancy[u] = core::fraction_of(plan_.workspace.paths_through_cut(utterance_, u), total);
     return occupancy;
   }
 
@@ -132,37 +126,41 @@ class Lattice {
   int last_column_;
   int cut_;
   int steps_;
-  Scaled* alphas_;
-  Scaled* betas_;
 };
-
-template <class Visit>
-void for_each_half(const core::Plan& plan, const Visit& visit) {
-  constexpr std::int64_t kCellsWorthAThread = 2048;
-#pragma omp parallel for schedule(guided) if (plan.batch.cells() > kCellsWorthAThread)
-  for (std::int64_t task = 0; task < 2 * plan.batch.utterances(); ++task) visit(Lattice(plan, task / 2), task % 2 == 0);
-}
 
 }  // namespace
 
 void sweep(const core::Plan& plan, bool keep_shares) {
-  for_each_half(plan, [&](const Lattice& lattice, bool first_half) {
+  for_each_half(plan.problem, [&](std::int64_t n, bool is_first) {
+    const Lattice lattice(plan, n);
     if (!lattice.utterance().has_valid_lengths()) return;
-    first_half ? lattice.sweep_alphas(keep_shares) : lattice.sweep_betas(keep_shares);
+    is_first ? lattice.sweep_forward<Scaled>(keep_shares) : lattice.sweep_backward(keep_shares);
   });
 }
 
-void flow(const core::Plan& plan, core::CostWriter costs, bool want_posteriors) {
-  for_each_half(plan, [&](const Lattice& lattice, bool first_half) {
-    const Scaled total = core::renormalised(lattice.total(0, lattice.utterance().columns));
-    const UtteranceStatus status = core::status_of(lattice.utterance(), lattice.has_bad_label(), total);
-    if (first_half) costs.write(lattice.utterance().index, status, total);
+void flow(const core::Plan& plan, bool want_posteriors) {
+  for_each_half(plan.problem, [&](std::int64_t n, bool is_first) {
+    const Lattice lattice(plan, n);
+    const Utterance& utterance = lattice.utterance();
+    const Scaled total =
+        sum_columns(0, utterance.columns, [&](int u) { return plan.workspace.paths_through_cut(utterance, u); });
+    const UtteranceStatus status = core::status_of(utterance, plan.batch.has_bad_label(utterance), total);
+    if (is_first) core::CostWriter::of(plan.problem).write(n, status, total);
     if (!want_posteriors) return;
     if (status == UtteranceStatus::kOk) {
-      first_half ? lattice.flow_to_start(total) : lattice.flow_to_end(total);
-    } else if (first_half) {
+      is_first ? lattice.flow_to_start(total) : lattice.flow_to_end(total);
+    } else if (is_first) {
       lattice.fail(status);
     }
+  });
+}
+
+void align(const core::Plan& plan, const Alignment& alignment) {
+  std::fill_n(alignment.frames, plan.batch.label_slots(), -1);
+  for_each_walk(plan.batch.utterances(), plan.batch.cells(), [&](std::int64_t n) {
+    const Lattice lattice(plan, n);
+    if (lattice.utterance().has_valid_lengths()) lattice.sweep_forward<core::LogScore>(true);
+    core::trace_rnnt(plan.batch, plan.workspace, n, {alignment, plan.problem.statuses});
   });
 }
 

@@ -16,22 +16,29 @@ class CpuRnnt final : public Backend {
   using Backend::Backend;
 
   std::size_t workspace_bytes(const Problem& problem) const override {
-    return core::Workspace(problem, DeviceKind::kCpu, nullptr).bytes;
+    return core::Workspace(problem, core::WorkspaceNeeds::for_loss(problem, DeviceKind::kCpu), nullptr).bytes;
+  }
+  std::size_t alignment_workspace_bytes(const Problem& problem) const override {
+    return core::Workspace(problem, core::WorkspaceNeeds::for_alignment(DeviceKind::kCpu), nullptr).bytes;
   }
 
  private:
   void execute(const Problem& problem, Pass pass) const override {
-    const core::Plan plan(problem, DeviceKind::kCpu);
-    const bool forward = pass != Pass::kBackward;
-    const bool backward = problem.gradients != nullptr;
-    if (forward) {
+    const core::Plan plan(problem, core::WorkspaceNeeds::for_loss(problem, DeviceKind::kCpu));
+    if (pass != Pass::kBackward) {
       if (is_packed(problem.layout)) core::in_phase(problem, core::kOffsetsPhase, [&] { sum_offsets(plan); });
       core::in_phase(problem, core::kReadPhase, [&] { cpu::read_scores(plan); });
       core::in_phase(problem, core::kSweepPhase, [&] { cpu::sweep(plan, pass != Pass::kCosts); });
+      core::in_phase(problem, core::kFlowPhase, [&] { cpu::flow(plan, pass != Pass::kCosts); });
     }
-    const auto costs = forward ? core::CostWriter::of(problem) : core::CostWriter{};
-    core::in_phase(problem, core::kFlowPhase, [&] { cpu::flow(plan, costs, backward); });
-    if (backward) core::in_phase(problem, core::kWritePhase, [&] { cpu::write_gradients(plan); });
+    if (problem.gradients != nullptr) core::in_phase(problem, core::kWritePhase, [&] { cpu::write_gradients(plan); });
+  }
+
+  void execute_alignment(const Problem& problem, const Alignment& alignment) const override {
+    const core::Plan plan(problem, core::WorkspaceNeeds::for_alignment(DeviceKind::kCpu));
+    if (is_packed(problem.layout)) sum_offsets(plan);
+    cpu::read_log_scores(plan);
+    cpu::align(plan, alignment);
   }
 };
 

@@ -21,6 +21,8 @@ class Absent final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_cuda_rnnt(BackendInfo info) { return std::make_unique<Absent>(std::move(info)); }
+CtcAlignerSteps<BestAndSum> cuda_stream_steps() { throw std::logic_error(kReason); }
+std::unique_ptr<Backend> make_cuda_ctc(BackendInfo info) { return std::make_unique<Absent>(std::move(info)); }
 std::unique_ptr<Backend> make_cuda_baseline(BackendInfo info) { return std::make_unique<Absent>(std::move(info)); }
 
 }  // namespace rnntlab::core

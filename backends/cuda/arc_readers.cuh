@@ -11,9 +11,12 @@ namespace rnntlab::cuda {
 using core::Arcs;
 
 /// Arcs that an earlier pass converted and stored along the diagonals.
-template <int kDirection>
+template <int kDirection, class ArcValue = Scaled>
 class StoredArcReader {
+  using Arcs = core::ArcPair<ArcValue>;
+
  public:
+  using Value = ArcValue;
   using Source = core::Workspace;
   struct Memory {
     Arcs ring[kArcChunksAhead + 1][kChunkSteps][kWarpSize];
@@ -25,14 +28,13 @@ class StoredArcReader {
         first_frame_(lane.frame(0, lane.column)),
         frames_(lane.is_live() ? utterance.frames : 0),
         stride_(kDirection * utterance.columns),
-        next_(workspace.arcs_at(utterance, first_frame_, lane.column)) {}
+        next_(workspace.arcs_at<Value>(utterance, first_frame_, lane.column)) {}
 
   __device__ __forceinline__ void fetch(int ordinal) {
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
       const bool live = is_below(first_frame_ + kDirection * (ordinal * kChunkSteps + i), frames_);
-      copy_async<sizeof(Arcs)>(&slot(ordinal, i), next_, live);
-      if (!live) slot(ordinal, i) = core::idle_arcs();
+      copy_or_set(&slot(ordinal, i), next_, live, core::idle_arcs<Value>());
       next_ += stride_;
     }
   }
@@ -59,6 +61,7 @@ class GatheredArcReader {
   static constexpr unsigned kRingRows = kWarpSize + (kArcChunksAhead + 1) * kChunkSteps;
 
  public:
+  using Value = Scaled;
   using Source = const Element*;
   struct Memory {
     Pair ring[kRingRows][kWarpSize];

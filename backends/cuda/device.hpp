@@ -33,6 +33,11 @@ inline Status device_availability() {
 
 inline cudaStream_t stream_of(const Problem& problem) { return static_cast<cudaStream_t>(problem.stream); }
 
+/// Sets an alignment's frames to -1.
+inline void clear_frames(std::int32_t* frames, std::int64_t count, cudaStream_t stream) {
+  if (count > 0) RNNTLAB_CUDA_CHECK(cudaMemsetAsync(frames, 0xFF, count * sizeof(std::int32_t), stream));
+}
+
 class CudaBackend : public Backend {
  public:
   using Backend::Backend;

@@ -2,9 +2,11 @@
 // occupancy lies in [0, 1], so this half of the work needs no exponents and never reads the scores again.
 #include <algorithm>
 
+#include "cuda/join.cuh"
 #include "cuda/memory.cuh"
 #include "cuda/phases.hpp"
 #include "cuda/row_writer.cuh"
+#include "cuda/share_reader.cuh"
 #include "cuda/wavefront.cuh"
 
 namespace rnntlab::cuda {
@@ -49,10 +51,6 @@ struct GradientOutput {
   }
 };
 
-__device__ Scaled paths_through_cut(const core::Workspace& workspace, const Utterance& utterance, int u) {
-  return workspace.cut_alphas[utterance.first_column + u] * workspace.cut_betas[utterance.first_column + u];
-}
-
 template <class Output>
 struct FlowJob {
   const Utterance& utterance;
@@ -63,16 +61,15 @@ struct FlowJob {
 
 template <int kFlowDirection, class Output>
 class Flow {
+  using Reader = ShareReader<PerStep<core::Share>, kShareChunksAhead>;
   using Writer = RowWriter<kFlowDirection, typename Output::Value>;
-  static constexpr int kRingChunks = kShareChunksAhead + 1;
-  using HalfChunk = Vector<float>;
 
  public:
   static constexpr int kDirection = kFlowDirection;
   using Value = float;
 
   struct Memory {
-    HalfChunk shares[kRingChunks][2][kWarpSize];
+    typename Reader::Memory reader;
     typename Writer::Memory writer;
   };
 
@@ -80,31 +77,18 @@ class Flow {
 
   __device__ Flow(const FlowJob<Output>& job, const Lane<kDirection>& lane, Memory& memory)
       : output_(job.output),
-        lane_(lane),
-        ring_(&memory.shares[0][0][threadIdx.x % kWarpSize]),
+        reader_(memory.reader, job.workspace.shares_at(job.utterance, lane.chunk(0), lane.column),
+                kDirection * job.utterance.columns, stored_ordinals(job.utterance, lane), lane.chunks.size()),
         writer_(job.utterance, lane, memory.writer),
-        next_(job.workspace.shares_at(job.utterance, lane.chunk(0), lane.column)),
-        stride_(kDirection * job.utterance.columns),
-        kept_(lane.is_live() ? core::chunks_of_columns(job.utterance, lane.column, lane.column).within(lane.chunks)
-                             : ChunkRange{0, 0}) {
-    if (lane.chunks.size() == 0) return;
-#pragma unroll 1
-    for (int ordinal = 0; ordinal < kShareChunksAhead; ++ordinal) fetch(ordinal);
-    if (lane.is_live()) {
-      occupancy_ = core::fraction_of(paths_through_cut(job.workspace, job.utterance, lane.column), job.total);
-    }
-  }
+        occupancy_(lane.is_live()
+                       ? core::fraction_of(job.workspace.paths_through_cut(job.utterance, lane.column), job.total)
+                       : 0) {}
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
-    fetch(ordinal + kShareChunksAhead);
-    wait_for_copies<kShareChunksAhead>();
-    // The slot that is filled next is the one that has waited longest.
-    const HalfChunk shares[2] = {load_whole<HalfChunk>(slot(0)), load_whole<HalfChunk>(slot(1))};
+    const PerStep<core::Share> shares = reader_.read(ordinal);
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
-      const int step = Lane<kDirection>::slot(i);
-      const ArcPair<float> parts =
-          core::split(occupancy_, {shares[step / HalfChunk::kSize].at[step % HalfChunk::kSize]});
+      const ArcPair<float> parts = core::split(occupancy_, shares.at[Lane<kDirection>::slot(i)]);
       const float received = link.pass(i, parts.label);
       // Toward the end a node divides among its own arcs; toward the start, among those that enter it.
       writer_.put(i, output_.convert({parts.blank, kDirection > 0 ? parts.label : received}));
@@ -116,45 +100,22 @@ class Flow {
   __device__ void finish() { wait_for_copies<0>(); }
 
  private:
-  __device__ HalfChunk* slot(int half) const { return ring_ + (2 * head_ + half) * kWarpSize; }
-
-  __device__ __forceinline__ void fetch(int ordinal) {
-    const bool kept = kept_.contains(lane_.chunk(ordinal));
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      copy_async<kVectorBytes>(slot(half), next_->at + half * HalfChunk::kSize, kept);
-      if (!kept) store_whole(slot(half), HalfChunk{});  // The occupancy there is 0, but 0 times a stale NaN is not.
-    }
-    end_copy_group();
-    next_ += stride_;
-    head_ = head_ + 1 == kRingChunks ? 0 : head_ + 1;
+  __device__ static ChunkRange stored_ordinals(const Utterance& utterance, const Lane<kDirection>& lane) {
+    if (!lane.is_live()) return {0, 0};
+    const auto [begin, end] = core::chunks_of_columns(utterance, lane.column, lane.column).within(lane.chunks);
+    return kDirection > 0 ? ChunkRange{begin - lane.chunks.begin, end - lane.chunks.begin}
+                          : ChunkRange{lane.chunks.end - end, lane.chunks.end - begin};
   }
 
   const Output& output_;
-  Lane<kDirection> lane_;
-  HalfChunk* ring_;
+  Reader reader_;
   Writer writer_;
-  const PerStep<core::Share>* next_;
-  int stride_;
-  ChunkRange kept_;
-  int head_ = 0;
-  float occupancy_ = 0;
+  float occupancy_;
 };
 
-struct Outcome {
-  UtteranceStatus status;
-  Scaled total;
-};
-
-__device__ Outcome join(const core::BatchIndex& batch, const core::Workspace& workspace, const Utterance& utterance) {
-  Scaled total = core::zero();
-  bool bad_label = false;
-  for (int u = threadIdx.x; u < utterance.columns; u += blockDim.x) {
-    total = total + paths_through_cut(workspace, utterance, u);
-    bad_label |= batch.has_bad_label(utterance, u);
-  }
-  total = core::renormalised(reduce_all<kWholeBlock>(total, Sum{}));
-  return {core::status_of(utterance, __syncthreads_or(bad_label) != 0, total), total};
+__device__ Outcome join_sweeps(const core::BatchIndex& batch, const core::Workspace& workspace,
+                               const Utterance& utterance) {
+  return join(batch, utterance, [&](int u) { return workspace.paths_through_cut(utterance, u); });
 }
 
 /// Zeroes the `part`-th of `parts` shares of an utterance's padding.
@@ -187,14 +148,14 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
   const Utterance utterance = batch.utterance(blockIdx.x / 2);
   const bool first_half = blockIdx.x % 2 == 0;
   output.start(utterance.index);
-  const Outcome outcome = join(batch, workspace, utterance);
+  const Outcome outcome = join_sweeps(batch, workspace, utterance);
   if (outcome.status == UtteranceStatus::kOk) {
     const FlowJob<Output> job{utterance, workspace, output, outcome.total};
-    void* edges = workspace.strip_edges + utterance.index * workspace.chunks_per_utterance;
+    void* edges = workspace.edges_of(utterance);
     if (first_half) {
-      walk<Flow<kTowardStart, Output>>(job, utterance, core::before_cut(utterance), edges);
+      walk<Flow<kTowardStart, Output>>(job, DiagonalSchedule{utterance, core::before_cut(utterance)}, edges);
     } else {
-      walk<Flow<kTowardEnd, Output>>(job, utterance, core::after_cut(utterance), edges);
+      walk<Flow<kTowardEnd, Output>>(job, DiagonalSchedule{utterance, core::after_cut(utterance)}, edges);
     }
   } else {
     for (int t = first_half; t < utterance.frames; t += 2) {
@@ -207,7 +168,7 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
 }
 
 __global__ void costs_kernel(core::BatchIndex batch, core::Workspace workspace, core::CostWriter costs) {
-  const Outcome outcome = join(batch, workspace, batch.utterance(blockIdx.x));
+  const Outcome outcome = join_sweeps(batch, workspace, batch.utterance(blockIdx.x));
   if (threadIdx.x == 0) costs.write(blockIdx.x, outcome.status, outcome.total);
 }
 
@@ -225,15 +186,16 @@ void launch_flow(const core::Plan& plan, core::CostWriter costs, Output output, 
 
 }  // namespace
 
+void write_costs(const core::Plan& plan) {
+  const Problem& problem = plan.problem;
+  // The same block as the flow's, so that the sum is taken in the same order.
+  const int threads = walk_grid<Flow<kTowardEnd, PosteriorOutput>>(0, problem.columns).threads;
+  RNNTLAB_CUDA_CHECK(launch(costs_kernel, {problem.utterances, threads}, stream_of(problem), plan.batch, plan.workspace,
+                            core::CostWriter::of(problem)));
+}
+
 void flow(const core::Plan& plan, core::CostWriter costs, bool clear_padding) {
   const Problem& problem = plan.problem;
-  if (problem.gradients == nullptr) {
-    // The same block as a whole run's, so that the sum is taken in the same order and gives the same bits.
-    const int threads = walk_grid<Flow<kTowardEnd, PosteriorOutput>>(0, problem.columns).threads;
-    RNNTLAB_CUDA_CHECK(
-        launch(costs_kernel, {problem.utterances, threads}, stream_of(problem), plan.batch, plan.workspace, costs));
-    return;
-  }
   if (!is_gathered(problem.layout)) return launch_flow(plan, costs, PosteriorOutput{plan.workspace.posteriors}, false);
   with_element(problem.element_type, [&]<class Element>(Element) {
     auto* gradients = static_cast<Element*>(problem.gradients);

@@ -135,6 +135,12 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global, boo
 #endif
 }
 
+template <class Value>
+__device__ __forceinline__ void copy_or_set(Value* shared, const Value* global, bool wanted, const Value& otherwise) {
+  copy_async<sizeof(Value)>(shared, global, wanted);
+  if (!wanted) store_whole(shared, otherwise);
+}
+
 __device__ __forceinline__ void end_copy_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/tuned_rnnt.hpp"
+#include "core/plan.hpp"
 
 // The phases of a CUDA run, in order. Each queues one kernel on the problem's stream.
 namespace rnntlab::cuda {
@@ -17,11 +17,17 @@ void normalise_logits(const core::Plan& plan);
 /// Arcs, or gathered scores, to shares and to alpha and beta at the cut.
 void sweep(const core::Plan& plan, bool keep_shares);
 
-/// The cut to costs. If the problem has gradients, also the shares to posteriors, or straight to a gathered gradient.
+/// The cut to costs.
+void write_costs(const core::Plan& plan);
+
+/// The same, and the shares to posteriors or, in a gathered layout, straight to the gradient.
 void flow(const core::Plan& plan, core::CostWriter costs, bool clear_padding = true);
 
 /// Posteriors to every element of a gradient with rows of V.
 void write_log_prob_gradients(const core::Plan& plan);
 void write_logit_gradients(const core::Plan& plan);
+
+/// All of an alignment but its offsets.
+void align(const core::Plan& plan, const Alignment& alignment);
 
 }  // namespace rnntlab::cuda

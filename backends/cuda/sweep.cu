@@ -13,8 +13,7 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
 
 template <class Sweeps>
 void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source, bool keep_shares) {
-  const Grid grid =
-      walk_grid<typename Sweeps::Alpha, typename Sweeps::Beta>(2 * plan.problem.utterances, plan.problem.columns);
+  const Grid grid = walk_grid<typename Sweeps::Alpha>(2 * plan.problem.utterances, plan.problem.columns);
   RNNTLAB_CUDA_CHECK(
       launch(sweep_kernel<Sweeps>, grid, stream_of(plan.problem), plan.batch, source, plan.workspace, keep_shares));
 }

@@ -11,7 +11,7 @@ template <int kSweepDirection, class Reader, class Recorder>
 class Sweep {
  public:
   static constexpr int kDirection = kSweepDirection;
-  using Value = Scaled;
+  using Value = typename Reader::Value;
   using ArcReader = Reader;
 
   struct Job {
@@ -22,15 +22,17 @@ class Sweep {
 
   struct Memory {
     typename Reader::Memory reader;
-    [[no_unique_address]] typename Recorder::Memory recorder;
+    // Not [[no_unique_address]]: with it, nvcc 13.0 gives this struct one size on the host and another on the device.
+    typename Recorder::Memory recorder;
   };
 
-  __device__ static Value nothing() { return core::zero(); }
+  __device__ static Value nothing() { return core::zero<Value>(); }
 
   __device__ Sweep(const Job& job, const Lane<kDirection>& lane, Memory& memory)
       : reader_(job.source, job.utterance, lane, memory.reader),
         recorder_(job.target, job.utterance, lane, memory.recorder),
-        value_(lane.column == (kDirection > 0 ? 0 : job.utterance.columns - 1) ? core::one() : core::zero()) {
+        value_(lane.column == (kDirection > 0 ? 0 : job.utterance.columns - 1) ? core::one<Value>()
+                                                                               : core::zero<Value>()) {
     if (lane.chunks.size() == 0) return;
 #pragma unroll 1
     for (int ordinal = 0; ordinal < kArcChunksAhead; ++ordinal) fetch(ordinal);
@@ -39,14 +41,14 @@ class Sweep {
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
     fetch(ordinal + kArcChunksAhead);
     wait_for_copies<kArcChunksAhead>();
-    Arcs arcs[kChunkSteps];
+    core::ArcPair<Value> arcs[kChunkSteps];
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) arcs[i] = reader_.read(ordinal, i);
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
-      const Scaled by_label =
+      const Value by_label =
           kDirection > 0 ? link.pass(i, value_ * arcs[i].label) : link.pass(i, value_) * arcs[i].label;
-      const core::Merged merged = core::merge(value_ * arcs[i].blank, by_label);
+      const core::Merged<Value> merged = core::merge(value_ * arcs[i].blank, by_label);
       recorder_.record(i, kDirection > 0 ? value_ : merged.sum, merged.share);
       value_ = merged.sum;
     }
@@ -67,11 +69,11 @@ class Sweep {
 
   Reader reader_;
   Recorder recorder_;
-  Scaled value_;
+  Value value_;
 };
 
 /// Keeps what the flow needs: each node's share, and the values at the cut.
-template <int kDirection>
+template <int kDirection, class Value = Scaled>
 class ShareRecorder {
  public:
   struct Target {
@@ -83,12 +85,12 @@ class ShareRecorder {
   __device__ ShareRecorder(const Target& target, const Utterance& utterance, const Lane<kDirection>& lane, Memory&)
       : next_(target.workspace.shares_at(utterance, lane.chunk(0), lane.column)),
         stride_(kDirection * utterance.columns),
-        at_cut_((kDirection > 0 ? target.workspace.cut_alphas : target.workspace.cut_betas) + utterance.first_column),
+        at_cut_(target.workspace.template at_cut<Value>(utterance, kDirection > 0)),
         lane_(lane),
         kept_(target.keep_shares && lane.is_live() ? core::chunks_of_columns(utterance, lane.column, lane.column)
                                                    : ChunkRange{0, 0}) {}
 
-  __device__ __forceinline__ void record(int i, Scaled /*node*/, core::Share share) {
+  __device__ __forceinline__ void record(int i, Value /*node*/, core::Share share) {
     shares_.at[Lane<kDirection>::slot(i)] = share;
   }
 
@@ -97,7 +99,7 @@ class ShareRecorder {
     next_ += stride_;
   }
 
-  __device__ void finish(Scaled value) {
+  __device__ void finish(Value value) {
     if (lane_.is_live()) at_cut_[lane_.column] = value;
   }
 
@@ -105,7 +107,7 @@ class ShareRecorder {
   PerStep<core::Share> shares_;
   PerStep<core::Share>* next_;
   int stride_;
-  Scaled* at_cut_;
+  Value* at_cut_;
   Lane<kDirection> lane_;
   ChunkRange kept_;
 };
@@ -118,13 +120,13 @@ struct SweepsToCut {
 
   __device__ static void run(bool first_half, const Utterance& utterance, const Source& source,
                              const core::Workspace& workspace, bool keep_shares) {
-    void* edges = workspace.strip_edges + utterance.index * workspace.chunks_per_utterance;
+    void* edges = workspace.edges_of(utterance);
     if (first_half) {
-      walk<Alpha>(typename Alpha::Job{utterance, source, {workspace, keep_shares}}, utterance,
-                  core::before_cut(utterance), edges);
+      walk<Alpha>(typename Alpha::Job{utterance, source, {workspace, keep_shares}},
+                  DiagonalSchedule{utterance, core::before_cut(utterance)}, edges);
     } else {
-      walk<Beta>(typename Beta::Job{utterance, source, {workspace, keep_shares}}, utterance, core::after_cut(utterance),
-                 edges);
+      walk<Beta>(typename Beta::Job{utterance, source, {workspace, keep_shares}},
+                 DiagonalSchedule{utterance, core::after_cut(utterance)}, edges);
     }
   }
 };

@@ -11,6 +11,7 @@ constexpr int kMaxLatticeWarps = 13;
 /// Chunks of arcs and of shares in flight, to cover DRAM's latency. Flow steps are quicker, so they look further.
 constexpr int kArcChunksAhead = 3;
 constexpr int kShareChunksAhead = 5;
+constexpr int kCtcShareChunksAhead = 4;
 /// Cells of a gathered gradient for each block that clears its padding, and the most blocks for one utterance.
 constexpr int kCellsPerClearingBlock = 1 << 15;
 constexpr int kMaxClearingBlocks = 16;
@@ -26,5 +27,9 @@ constexpr int kMaxStagedRowBytes = 256;
 
 constexpr int kGradientThreads = 256;
 constexpr int kGradientVectorsPerThread = 4;
+
+constexpr int kCtcRowWarps = 4;
+/// The part of a CTC gradient row that one warp writes.
+constexpr int kCtcSegmentClasses = 1024;
 
 }  // namespace rnntlab::cuda

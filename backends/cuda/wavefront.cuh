@@ -64,42 +64,71 @@ struct Link {
   }
 
  private:
-  template <class Number>
-  __device__ static Number shuffle(Number x) {
-    return kDirection > 0 ? __shfl_up_sync(kAllLanes, x, 1) : __shfl_down_sync(kAllLanes, x, 1);
+  __device__ __forceinline__ static Value shuffle(Value value) {
+    struct Words {
+      int at[sizeof(Value) / sizeof(int)];
+    };
+    auto words = core::same_bits<Words>(value);
+#pragma unroll
+    for (int& word : words.at)
+      word = kDirection > 0 ? __shfl_up_sync(kAllLanes, word, 1) : __shfl_down_sync(kAllLanes, word, 1);
+    return core::same_bits<Value>(words);
   }
-  __device__ static Scaled shuffle(Scaled x) { return {shuffle(x.mantissa), shuffle(x.exponent)}; }
+};
+
+/// When each column is at work. In an RNN-T lattice that is while the diagonals cross it,
+struct DiagonalSchedule {
+  const Utterance& utterance;
+  ChunkRange range;
+
+  __device__ int columns() const { return utterance.columns; }
+  __device__ ChunkRange chunks(int first, int last) const {
+    return core::chunks_of_columns(utterance, first, last).within(range);
+  }
+};
+
+/// and in a CTC lattice, at every frame.
+struct FrameSchedule {
+  int column_count;
+  ChunkRange range;
+
+  __device__ int columns() const { return column_count; }
+  __device__ ChunkRange chunks(int /*first*/, int /*last*/) const { return range; }
+};
+
+template <class Walker>
+struct WarpMemory {
+  typename Walker::Memory walker;
+  PerStep<typename Walker::Value>
+      edges[2];  ///< By the chunk's parity: the neighbour reads one as this warp writes the other.
 };
 
 /// A Walker is built for each strip from `(job, lane, its warp's shared memory)`, told to `advance(ordinal, link)` over
 /// each chunk of its warp, and then to `finish()`. `strip_edges` is global scratch with an entry for each chunk.
-template <class Walker, class Job>
-__device__ void walk(const Job& job, const Utterance& utterance, ChunkRange range, void* strip_edges) {
+template <class Walker, class Job, class Schedule>
+__device__ void walk(const Job& job, const Schedule& schedule, void* strip_edges) {
   constexpr int kDirection = Walker::kDirection;
   using Edge = PerStep<typename Walker::Value>;
   const int warps = static_cast<int>(blockDim.x) / kWarpSize;
   // Through a shuffle, so that the compiler knows that it is the same across the warp.
   const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x) / kWarpSize, 0);
   const int width = static_cast<int>(blockDim.x);
-  const int strips = ceil_div(utterance.columns, width);
+  const int columns = schedule.columns();
+  const int strips = ceil_div(columns, width);
 
-  struct WarpMemory {
-    typename Walker::Memory walker;
-    Edge edges[2];  // By the chunk's parity: the neighbour reads one while this warp writes the other.
-  };
-  WarpMemory* memory = dynamic_shared<WarpMemory>() + warp;
+  WarpMemory<Walker>* memory = dynamic_shared<WarpMemory<Walker>>() + warp;
 
   const auto chunks_from = [&](int first, int count) {
-    if (!is_below(first, utterance.columns)) return ChunkRange{0, 0};
-    return core::chunks_of_columns(utterance, first, min(first + count, utterance.columns) - 1).within(range);
+    if (!is_below(first, columns)) return ChunkRange{0, 0};
+    return schedule.chunks(first, min(first + count, columns) - 1);
   };
 
   for (int pass = 0; pass < strips; ++pass) {
     const int strip_start = (kDirection > 0 ? pass : strips - 1 - pass) * width;
-    const int live_warps = min(warps, ceil_div(utterance.columns - strip_start, kWarpSize));
+    const int live_warps = min(warps, ceil_div(columns - strip_start, kWarpSize));
     const int first = strip_start + warp * kWarpSize;
-    const Lane<kDirection> lane{strip_start + static_cast<int>(threadIdx.x), first,
-                                min(first + kWarpSize, utterance.columns) - 1, chunks_from(first, kWarpSize)};
+    const Lane<kDirection> lane{strip_start + static_cast<int>(threadIdx.x), first, min(first + kWarpSize, columns) - 1,
+                                chunks_from(first, kWarpSize)};
     const ChunkRange strip = chunks_from(strip_start, width);
     const ChunkRange fed = chunks_from(first - kDirection * kWarpSize, kWarpSize);
     const int rank = kDirection > 0 ? warp : live_warps - 1 - warp;
@@ -117,12 +146,12 @@ __device__ void walk(const Job& job, const Utterance& utterance, ChunkRange rang
 #pragma unroll
           for (auto& value : link.from_neighbour_warp.at) value = Walker::nothing();
         } else if (rank > 0) {
-          link.from_neighbour_warp = memory[-kDirection].edges[chunk % 2];
+          link.from_neighbour_warp = memory[-kDirection].edges[chunk & 1];
         } else {
           link.from_neighbour_warp = static_cast<const Edge*>(strip_edges)[chunk];
         }
         walker.advance(ordinal, link);
-        if (is_sender) memory->edges[chunk % 2] = link.sent;
+        if (is_sender) memory->edges[chunk & 1] = link.sent;
         if (is_sender && feeds_strip) static_cast<Edge*>(strip_edges)[chunk] = link.sent;
       }
       __syncthreads();
@@ -132,10 +161,9 @@ __device__ void walk(const Job& job, const Utterance& utterance, ChunkRange rang
 }
 
 /// A block for `walk`, with strips of even width that fit the device's shared memory.
-template <class... Walkers>
+template <class Walker>
 Grid walk_grid(std::int64_t blocks, std::int64_t columns) {
-  constexpr int kWarpBytes =
-      static_cast<int>(std::max({sizeof(typename Walkers::Memory) + 2 * sizeof(PerStep<typename Walkers::Value>)...}));
+  constexpr int kWarpBytes = sizeof(WarpMemory<Walker>);
   const int most_warps = std::min(kMaxLatticeWarps, shared_memory_budget() / kWarpBytes);
   const int all_warps = ceil_div(static_cast<int>(columns), kWarpSize);
   const int warps = ceil_div(all_warps, ceil_div(all_warps, most_warps));

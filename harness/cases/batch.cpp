@@ -37,6 +37,22 @@ std::int64_t Batch::live_rows() const {
   return rows;
 }
 
+std::int64_t Batch::live_cells() const {
+  std::int64_t cells = 0;
+  for (const Lengths own : lengths) cells += own.frames * (own.labels + std::int64_t{1});
+  return cells;
+}
+
+int Batch::repeats(std::int64_t n) const {
+  int count = 0;
+  for (std::size_t u = 1; u < labels[n].size(); ++u) count += labels[n][u] == labels[n][u - 1] ? 1 : 0;
+  return count;
+}
+
+double Batch::gradient_scale(std::int64_t n) const {
+  return weight(n) / (spec.norm_by_times ? lengths[n].frames : 1.0);
+}
+
 void Batch::read_row(std::int64_t n, int t, int u, float* row) const {
   source(n, t, u, row);
   cpu::with_element(spec.element_type, [&]<class Element>(Element) {
@@ -45,7 +61,7 @@ void Batch::read_row(std::int64_t n, int t, int u, float* row) const {
 }
 
 float Batch::weight(std::int64_t n) const {
-  constexpr std::array kUneven{-1.5F, 0.25F, 0.0F, 3.0F, 1.0F};
+  constexpr std::array kUneven{-1.5F, 0.25F, 3.0F, 1.0F, 0.5F, 0.0F};
   return spec.weights == WeightPattern::kOnes ? 1 : kUneven[n % kUneven.size()];
 }
 
@@ -60,6 +76,11 @@ Batch make_batch(const CaseSpec& spec) {
   if (!spec.folder.empty()) return read_case_folder(spec);
   Batch batch{spec, spec.blank_index(), make_lengths(spec), {}, {}};
   for (std::int64_t n = 0; n < spec.utterances; ++n) batch.labels.push_back(make_labels(batch, n));
+  for (std::int64_t n = 0; spec.lengths == "tight" && n < spec.utterances; ++n) {
+    // The fewest frames that a path needs and, in every other CTC utterance, one fewer.
+    const std::int64_t fewest = spec.is_ctc() ? batch.lengths[n].labels + batch.repeats(n) - n % 2 : 1;
+    batch.lengths[n].frames = static_cast<int>(std::clamp<std::int64_t>(fewest, 1, spec.frames));
+  }
   batch.source = make_score_pattern(batch);
   return batch;
 }
@@ -95,8 +116,11 @@ Batch cropped(const Batch& batch, const Crop& crop) {
     std::vector<float> full(whole->classes());
     whole->source(n, t, u, full.data());
     std::copy_n(full.begin(), crop.classes, row);
-    // The two arcs keep their scores, wherever their classes have moved.
-    if (u < whole->lengths[n].labels) row[kept_class(whole->labels[n][u])] = full[whole->labels[n][u]];
+    // The blank and the labels that this row scores keep their scores, wherever their classes have moved.
+    const std::vector<int>& labels = whole->labels[n];
+    const std::int64_t first = whole->spec.is_ctc() ? crop.column_begin : u;
+    const std::int64_t end = std::min(whole->spec.is_ctc() ? crop.column_end : first + 1, std::ssize(labels));
+    for (std::int64_t i = end - 1; i >= first; --i) row[kept_class(labels[i])] = full[labels[i]];
     row[blank] = full[whole->blank];
   };
   return result;

@@ -24,13 +24,18 @@ struct Batch {
   int classes() const { return static_cast<int>(spec.classes); }
 
   /// Rows of scores that utterance n has for each frame.
-  int rows_per_frame(std::int64_t n) const { return lengths[n].labels + 1; }
+  int rows_per_frame(std::int64_t n) const { return spec.is_ctc() ? 1 : lengths[n].labels + 1; }
+  /// Labels that are the same as the one before.
+  int repeats(std::int64_t n) const;
+  std::int64_t live_cells() const;
   std::int64_t live_rows() const;
 
   /// A row as every backend and the reference get it: rounded to the case's element type.
   void read_row(std::int64_t n, int t, int u, float* row) const;
 
   float weight(std::int64_t n) const;
+  /// All that multiplies the gradient: the weight, and any division by the frames.
+  double gradient_scale(std::int64_t n) const;
 
   /// What `spec.damage` makes of utterance n. The illegal values themselves go only into a backend's buffers.
   UtteranceStatus damage(std::int64_t n) const;

@@ -25,10 +25,13 @@ bool is_whole_within(double value, std::int64_t lowest, std::int64_t highest) {
   return value == std::floor(value) && value >= static_cast<double>(lowest) && value <= static_cast<double>(highest);
 }
 
-void check_scores_shape(const NpyArray& scores) {
+void check_scores_shape(const NpyArray& scores, bool is_ctc) {
   const Shape& shape = scores.shape();
-  if (shape.size() != 4 && !is_packed_shape(shape)) {
-    throw UsageError("{}: expected shape (N, T, U, V) or (cells, V), got {}", scores.name(), shape_text(shape));
+  if (is_ctc && shape.size() != 3)
+    throw UsageError("{}: expected shape (T, N, V), got {}", scores.name(), shape_text(shape));
+  if (!is_ctc && shape.size() != 4 && !is_packed_shape(shape)) {
+    throw UsageError("{}: expected shape (N, T, U, V) or (cells, V), got {}{}", scores.name(), shape_text(shape),
+                     shape.size() == 3 ? "; for CTC, pass --op ctc" : "");
   }
   if (scores.size() == 0) throw UsageError("{}: is empty: its shape is {}", scores.name(), shape_text(shape));
 }
@@ -55,9 +58,9 @@ std::vector<Lengths> read_lengths(const NpyArray& scores, CaseSpec& spec) {
   const NpyArray label_file(fs::path(spec.folder) / kLabelLengths);
   const Shape& shape = scores.shape();
   const bool packed = is_packed_shape(shape);
-  spec.utterances = packed ? frame_file.size() : shape[0];
-  spec.frames = packed ? kMaxExtent : shape[1];
-  spec.columns = packed ? kMaxExtent : shape[2];
+  spec.utterances = packed ? frame_file.size() : shape[spec.is_ctc() ? 1 : 0];
+  spec.frames = packed ? kMaxExtent : shape[spec.is_ctc() ? 0 : 1];
+  spec.columns = packed || spec.is_ctc() ? kMaxExtent : shape[2];
   spec.classes = shape.back();
   if (std::max({spec.utterances, spec.frames, spec.columns, spec.classes}) > kMaxExtent) {
     throw UsageError("{}: shape {} has an axis longer than {}", scores.name(), shape_text(shape), kMaxExtent);
@@ -70,12 +73,12 @@ std::vector<Lengths> read_lengths(const NpyArray& scores, CaseSpec& spec) {
     lengths.push_back({frames[n], labels[n]});
     cells += frames[n] * (labels[n] + 1.0);
   }
+  if (packed || spec.is_ctc()) spec.columns = *std::max_element(labels.begin(), labels.end()) + 1;
   if (!packed) return lengths;
   if (cells != static_cast<double>(shape[0])) {
     throw UsageError("{}: has {} rows, but frames x (labels + 1) adds up to {:.0f}", scores.name(), shape[0], cells);
   }
   spec.frames = *std::max_element(frames.begin(), frames.end());
-  spec.columns = *std::max_element(labels.begin(), labels.end()) + 1;
   return lengths;
 }
 
@@ -115,7 +118,7 @@ std::vector<std::vector<int>> read_labels(const Batch& batch) {
 }
 
 void write_scores(std::ostream& stream, const Batch& batch) {
-  const RowOrder order(batch.spec, batch.lengths, false);
+  const RowOrder order = RowOrder::of_file(batch.spec, batch.lengths, false);
   write_npy_header(stream, "f4", order.shape(batch.classes()));
   std::vector<float> row(batch.classes());
   for (std::int64_t index = 0; index < order.rows(); ++index) {
@@ -153,7 +156,7 @@ void complete_from_folder(CaseSpec& spec) { spec = read_case_folder(spec).spec; 
 
 Batch read_case_folder(CaseSpec spec) {
   const NpyArray scores(fs::path(spec.folder) / kScores);
-  check_scores_shape(scores);
+  check_scores_shape(scores, spec.is_ctc());
   std::vector<Lengths> lengths = read_lengths(scores, spec);
   Batch batch{spec, spec.blank_index(), std::move(lengths), {}, {}};
   batch.labels = read_labels(batch);
@@ -166,7 +169,13 @@ Batch read_case_folder(CaseSpec spec) {
 }
 
 RowOrder folder_row_order(const Batch& batch) {
-  return {batch.spec, batch.lengths, is_packed_shape(NpyArray(fs::path(batch.spec.folder) / kScores).shape())};
+  return RowOrder::of_file(batch.spec, batch.lengths,
+                           is_packed_shape(NpyArray(fs::path(batch.spec.folder) / kScores).shape()));
+}
+
+Shape folder_label_shape(const Batch& batch) {
+  const fs::path path = fs::path(batch.spec.folder) / kLabels;
+  return fs::exists(path) ? NpyArray(path).shape() : Shape{batch.utterances(), 0};
 }
 
 void write_case_folder(const Batch& batch, const fs::path& folder) {

@@ -21,6 +21,8 @@ Batch read_case_folder(CaseSpec spec);
 /// The order of the rows in the folder's scores.npy.
 RowOrder folder_row_order(const Batch& batch);
 
+Shape folder_label_shape(const Batch& batch);
+
 void write_case_folder(const Batch& batch, const std::filesystem::path& folder);
 
 }  // namespace rnntlab::harness

@@ -59,12 +59,13 @@ Axis choice_axis(const std::string& key, Enum CaseSpec::*member, bool kind, cons
 }
 
 Axis lengths_axis() {
-  return {"lengths",
-          "Utterance lengths: full, ragged, overpadded, speech, or a CSV file with columns 'frames' and 'labels'",
-          kOfTensors,
-          false,
-          [](CaseSpec& spec, const std::string& text) { spec.lengths = text; },
-          [](const CaseSpec& spec) { return Json(spec.lengths); }};
+  return {
+      "lengths",
+      "Utterance lengths: full, ragged, overpadded, speech, tight, or a CSV file with columns 'frames' and 'labels'",
+      kOfTensors,
+      false,
+      [](CaseSpec& spec, const std::string& text) { spec.lengths = text; },
+      [](const CaseSpec& spec) { return Json(spec.lengths); }};
 }
 
 Axis blank_axis() {
@@ -121,6 +122,8 @@ std::span<const Axis> axes() {
       choice_axis("weights", &CaseSpec::weights, kOfOptions, "Each utterance's weight in the gradient"),
       real_axis("clamp", &CaseSpec::clamp, "A limit on each gradient's magnitude; 0 for none"),
       choice_axis("zero_infinity", &CaseSpec::zero_infinity, kOfOptions, "Whether no path costs 0"),
+      choice_axis("norm_by_times", &CaseSpec::norm_by_times, kOfOptions, "CTC: whether gradients are divided by T"),
+      choice_axis("batch_major", &CaseSpec::batch_major, kOfOptions, "CTC: whether a backend is given (N,T,V)"),
       choice_axis("index_type", &CaseSpec::index_type, kOfOptions, "The type of labels and lengths"),
       choice_axis("misalign", &CaseSpec::misalign, kOfOptions, "Tensors that start off a 16-byte boundary"),
       whole_axis("seed", &CaseSpec::seed, 0, kMaxSeed, kOfOptions, "Seeds all that is random"),

@@ -53,9 +53,13 @@ struct CaseSpec {
   WeightPattern weights = WeightPattern::kOnes;
   float clamp = 0;
   bool zero_infinity = false;
+  bool norm_by_times = false;
+  bool batch_major = false;
   IndexType index_type = IndexType::kInt32;
   Misalignment misalign = Misalignment::kNone;
   std::int64_t seed = 0;
+
+  bool is_ctc() const { return operation == Operation::kCtc; }
 
   /// The blank as a class. Throws UsageError if it lies outside V.
   int blank_index() const;

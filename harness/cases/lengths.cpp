@@ -21,7 +21,8 @@ std::vector<Lengths> first_rows(const CaseSpec& spec) {
   std::error_code missing;
   const auto key = std::pair(spec.lengths, std::filesystem::last_write_time(spec.lengths, missing));
   if (missing) {
-    throw UsageError("lengths: '{}' is not full, ragged, overpadded, speech, or a file that exists", spec.lengths);
+    throw UsageError("lengths: '{}' is not full, ragged, overpadded, speech, tight, or a file that exists",
+                     spec.lengths);
   }
   if (!files.contains(key)) files[key] = read_lengths_file(spec.lengths);
   const std::vector<Lengths>& rows = files[key];
@@ -68,7 +69,7 @@ std::vector<Lengths> speech_lengths(const CaseSpec& spec, Random random) {
 }  // namespace
 
 bool is_length_model(const std::string& name) {
-  return name == "full" || name == "ragged" || name == "overpadded" || name == "speech";
+  return name == "full" || name == "ragged" || name == "overpadded" || name == "speech" || name == "tight";
 }
 
 void complete_shape(CaseSpec& spec) {
@@ -95,12 +96,14 @@ std::vector<Lengths> make_lengths(const CaseSpec& spec) {
   Lengths longest{static_cast<int>(spec.frames), static_cast<int>(spec.columns - 1)};
   if (spec.lengths == "overpadded") longest = {std::max(longest.frames * 3 / 4, 1), longest.labels * 3 / 4};
   std::vector<Lengths> lengths(spec.utterances, longest);
-  if (spec.lengths == "full") return lengths;
+  if (spec.lengths == "full" || spec.lengths == "tight") return lengths;
   // The longest stands in the middle, so that short utterances come both before and after it.
   for (std::int64_t n = 0; n < spec.utterances; ++n) {
     if (n == spec.utterances / 2) continue;
     lengths[n] = {1 + static_cast<int>(random.at(Use::kFrames, n).below(longest.frames)),
                   static_cast<int>(random.at(Use::kLabelCount, n).below(longest.labels + 1))};
+    // Or most short CTC utterances would have no path, and test little.
+    if (spec.is_ctc()) lengths[n].labels = std::min(lengths[n].labels, (lengths[n].frames + 1) / 2);
   }
   return lengths;
 }

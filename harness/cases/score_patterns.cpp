@@ -40,12 +40,13 @@ class PatternRows {
         frames[u] = static_cast<int>(random_.at(Use::kPath, n, u).below(batch.lengths[n].frames));
       }
       std::sort(frames.begin(), frames.end());
+      if (batch.spec.is_ctc()) space_out(n, frames);
     }
   }
 
   void fill(std::int64_t n, int t, int u, float* values) const {
     RowMap row(values, batch_.classes());
-    const Place place = locate(n, t, u);
+    const Place place = batch_.spec.is_ctc() ? locate_frame(n, t) : locate(n, t, u);
     draw(random_.at(Use::kRow, n, t, u), place, row);
     if (batch_.spec.input == InputKind::kLogProbs && batch_.spec.scores != ScorePattern::kUnnormalised) {
       row -= row.maxCoeff();
@@ -55,6 +56,25 @@ class PatternRows {
   }
 
  private:
+  /// A CTC path gives each label a frame of its own, with a blank between two that are the same.
+  void space_out(std::int64_t n, std::vector<int>& frames) const {
+    const std::vector<int>& labels = batch_.labels[n];
+    const auto gap = [&](std::size_t u) { return labels[u] == labels[u - 1] ? 2 : 1; };
+    for (std::size_t u = 1; u < frames.size(); ++u) frames[u] = std::max(frames[u], frames[u - 1] + gap(u));
+    for (std::size_t u = frames.size(); u > 0; --u) {
+      frames[u - 1] = std::min(frames[u - 1], u == frames.size() ? batch_.lengths[n].frames - 1 : frames[u] - gap(u));
+    }
+  }
+
+  Place locate_frame(std::int64_t n, int t) const {
+    const std::vector<int>& frames = emission_frames_[n];
+    const auto next = std::lower_bound(frames.begin(), frames.end(), t);
+    const int label =
+        frames.empty() ? batch_.blank : batch_.labels[n][std::min(next, frames.end() - 1) - frames.begin()];
+    const bool emits = next != frames.end() && *next == t;
+    return {emits ? label : batch_.blank, emits ? batch_.blank : label, true, t + 1 == batch_.lengths[n].frames};
+  }
+
   Place locate(std::int64_t n, int t, int u) const {
     const std::vector<int>& frames = emission_frames_[n];
     const bool has_label = u < std::ssize(frames);

@@ -40,6 +40,9 @@ double count_cases(const Sweep& sweep) {
 }
 
 void complete(CaseSpec& spec) {
+  if (spec.is_ctc() && spec.fastemit_lambda != 0) throw UsageError("fastemit_lambda: applies to rnnt, not to ctc");
+  if (!spec.is_ctc() && (spec.norm_by_times || spec.batch_major))
+    throw UsageError("norm_by_times and batch_major apply to ctc, not to rnnt");
   if (!spec.folder.empty()) return complete_from_folder(spec);
   complete_shape(spec);
   if (spec.classes == 1 && spec.columns > 1) throw UsageError("V: 1 leaves no class for a label; U must then be 1");
@@ -73,6 +76,25 @@ void Sweep::add_all(const Json& settings) {
 
 void Sweep::override_with(const Sweep& other) {
   for (const auto& [key, list] : other.values) values[key] = list;
+}
+
+void override_suite(std::vector<Sweep>& sweeps, const Sweep& flags) {
+  const auto operations = [](const Sweep& sweep) {
+    std::set<std::string> names;
+    for (const std::string& name :
+         sweep.values.contains("op") ? sweep.values.at("op") : std::vector<std::string>{"rnnt"})
+      names.insert(lower_case(name));
+    return names;
+  };
+  std::vector<Sweep> picked;
+  for (Sweep sweep : flags.values.contains("op") ? sweeps : std::vector<Sweep>{}) {
+    const std::set<std::string> own = operations(sweep);
+    sweep.override_with(flags);
+    std::erase_if(sweep.values["op"], [&](const std::string& name) { return !own.contains(lower_case(name)); });
+    if (!sweep.values["op"].empty()) picked.push_back(std::move(sweep));
+  }
+  for (Sweep& sweep : sweeps) sweep.override_with(flags);
+  if (!picked.empty()) sweeps = std::move(picked);
 }
 
 std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {

@@ -27,6 +27,9 @@ struct Sweep {
   void override_with(const Sweep& other);
 };
 
+/// Applies flags to a suite. An `op` among them picks out the sweeps of that operation, if the suite has any.
+void override_suite(std::vector<Sweep>& sweeps, const Sweep& flags);
+
 /// The checked and completed cases of these sweeps, without repeats. Refuses more than kMaxCases before making any.
 std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps);
 

@@ -20,6 +20,7 @@ constexpr const char* kAddressCache = "address-cache";
 constexpr const char* kCostsOnly = "costs-only";
 constexpr const char* kForwardBackward = "forward-backward";
 constexpr const char* kInPlace = "in-place";
+constexpr const char* kAlignment = "alignment";
 constexpr const char* kDeterminism = "determinism";
 constexpr const char* kStream = "stream";
 constexpr const char* kGraph = "graph";

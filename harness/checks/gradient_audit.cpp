@@ -56,7 +56,7 @@ std::uint64_t GradientAudit::read(const Buffer& gradients) {
 int GradientAudit::blank_column() const { return gathered_ ? 0 : batch_.blank; }
 
 int GradientAudit::label_column(const RowPlace& place) const {
-  if (!place.live || place.u == batch_.lengths[place.n].labels) return kNoColumn;
+  if (!place.live || batch_.spec.is_ctc() || place.u == batch_.lengths[place.n].labels) return kNoColumn;
   return gathered_ ? 1 : batch_.labels[place.n][place.u];
 }
 
@@ -109,8 +109,9 @@ void GradientAudit::compare(const GradientRow& row, const reference::Row& wanted
                        : std::isfinite(error) ? std::min((errors / bounds).maxCoeff(), kWorstRatio)
                                               : kWorstRatio;
   const int label = label_column(row.place);
-  notes_[row.index] = {row.values[blank_column()], label == kNoColumn ? 0 : row.values[label],
-                       static_cast<float>(ratio)};
+  const float leaving_frame =
+      batch_.spec.is_ctc() ? static_cast<float>(as_array(row.values).cast<double>().sum()) : row.values[blank_column()];
+  notes_[row.index] = {leaving_frame, label == kNoColumn ? 0 : row.values[label], static_cast<float>(ratio)};
   if (std::isfinite(error)) tally.largest_error = std::max(tally.largest_error, error);
   if (ratio <= tally.live.severity) return;
 
@@ -126,36 +127,40 @@ std::string GradientAudit::describe(const Offender& offender) const {
                               : offender.column == label_column(place)
                                   ? fmt::format("label (class {})", offender.column)
                                   : fmt::format("class {}", offender.column);
-  return fmt::format("{}, t={}, u={}, {}", utterance_name(batch_, place.n), place.t, place.u, element);
+  return fmt::format("{}, t={}, {}{}", utterance_name(batch_, place.n), place.t,
+                     batch_.spec.is_ctc() ? "" : fmt::format("u={}, ", place.u), element);
 }
 
 bool GradientAudit::has_identities() const {
   return batch_.spec.input == InputKind::kLogProbs && batch_.spec.clamp == 0;
 }
 
-/// Every path leaves each frame by one blank, and emits each label once. These sums catch a small bias that each
-/// element of a diffuse gradient hides.
+/// Every path leaves each frame by one blank, or in CTC by one class, and emits each label once. These sums catch a
+/// small bias that each element of a diffuse gradient hides.
 std::optional<Failure> GradientAudit::check_identities(std::int64_t n) const {
   if (oracle_.status(n) != UtteranceStatus::kOk || tolerances_[n].crosses_masks) return std::nullopt;
-  const auto [frames, labels] = batch_.lengths[n];
+  const int frames = batch_.lengths[n].frames;
+  const int labels = batch_.rows_per_frame(n) - 1;
   std::vector<double> sums(frames + labels + 1);
   for (int t = 0; t < frames; ++t) {
     for (int u = 0; u <= labels; ++u) {
       const RowNote& note = notes_[placement_.order().row(n, t, u)];
-      sums[t] += note.blank;
+      sums[t] += note.leaving_frame;
       sums[frames + u] += note.label;
     }
   }
   for (int i = 0; i < frames + labels; ++i) {
     const bool of_frame = i < frames;
-    const double wanted = -batch_.weight(n) * (of_frame ? 1.0 : 1.0 + batch_.spec.fastemit_lambda);
+    const double wanted = -batch_.gradient_scale(n) * (of_frame ? 1.0 : 1.0 + batch_.spec.fastemit_lambda);
     const double bound = 2 * tolerances_[n].gradient + rounding_.relative * std::abs(wanted) +
-                         rounding_.absolute * (of_frame ? labels + 1 : frames);
+                         rounding_.absolute * (of_frame ? batch_.lengths[n].labels + 1 : frames);
     if (std::abs(sums[i] - wanted) <= bound) continue;
     return Failure{check::kIdentities, symptom_of(sums[i]),
                    fmt::format("{}: the {}={} sum to {:.7g}, wanted {:.7g}, bound {:.2g}", utterance_name(batch_, n),
-                               of_frame ? "blank gradients at t" : "label gradients at u", of_frame ? i : i - frames,
-                               sums[i], wanted, bound)};
+                               batch_.spec.is_ctc() ? "gradients at t"
+                               : of_frame           ? "blank gradients at t"
+                                                    : "label gradients at u",
+                               of_frame ? i : i - frames, sums[i], wanted, bound)};
   }
   return std::nullopt;
 }

@@ -48,7 +48,7 @@ class GradientAudit {
 
   /// Kept for each row, for the identities and the error map.
   struct RowNote {
-    float blank = 0;
+    float leaving_frame = 0;  ///< The blank; in CTC, every class.
     float label = 0;
     float ratio = 0;
   };

@@ -98,6 +98,7 @@ void Judgement::record(const char* check, std::optional<Failure> failure) {
 Judgement judge(const Oracle& oracle, const BackendInfo& backend, const Placement& placement, const Buffer* gradients) {
   Judgement judgement;
   std::vector<Tolerance> tolerances;
+  placement.collect_outputs();
   const std::vector<float> costs = placement.read_costs();
   for (std::int64_t n = 0; n < std::ssize(costs); ++n) {
     tolerances.push_back(tolerance_for(oracle, n, backend.grade));

@@ -18,7 +18,8 @@ Oracle::Oracle(Batch batch) : batch_(std::move(batch)), solutions_(batch_.uttera
       batch_.read_row(n, t, u, row.data());
       scores = row.cast<double>();
     };
-    solutions_[n] = reference::solve_rnnt(
+    const auto solve = batch_.spec.is_ctc() ? reference::solve_ctc : reference::solve_rnnt;
+    solutions_[n] = solve(
         {batch_.lengths[n].frames, batch_.labels[n], batch_.blank, batch_.spec.input == InputKind::kLogits, read_row});
   });
 }
@@ -45,7 +46,7 @@ void Oracle::gradient(std::int64_t n, int t, int u, reference::Row& row) const {
   solution(n).gradient(t, u, batch_.spec.fastemit_lambda, row);
   const double limit = batch_.spec.clamp;
   if (limit > 0) row = row.max(-limit).min(limit);
-  if (batch_.weight(n) != 1) row *= batch_.weight(n);
+  if (batch_.gradient_scale(n) != 1) row *= batch_.gradient_scale(n);
 }
 
 std::optional<double> Oracle::closed_form_cost(std::int64_t n) const {
@@ -57,7 +58,9 @@ std::optional<double> Oracle::closed_form_cost(std::int64_t n) const {
     batch_.read_row(n, 0, 0, row.data());
     arc = row.front();
   }
-  return reference::flat_rnnt_cost(batch_.lengths[n].frames, batch_.lengths[n].labels, arc);
+  const auto [frames, labels] = batch_.lengths[n];
+  return spec.is_ctc() ? reference::flat_ctc_cost(frames, labels, batch_.repeats(n), arc)
+                       : reference::flat_rnnt_cost(frames, labels, arc);
 }
 
 }  // namespace rnntlab::harness

@@ -21,6 +21,10 @@ constexpr double kMaskedCostRelative = 1e-3;
 
 }  // namespace
 
+double strict_cost_bound(double cost, Lengths lengths) {
+  return kStrictCostRelative * std::abs(cost) + kStrictCostPerStep * (lengths.frames + lengths.labels);
+}
+
 Tolerance tolerance_for(const Oracle& oracle, std::int64_t n, Grade grade) {
   Tolerance tolerance;
   if (oracle.status(n) != UtteranceStatus::kOk) return tolerance;
@@ -35,7 +39,7 @@ Tolerance tolerance_for(const Oracle& oracle, std::int64_t n, Grade grade) {
 
   const double steps = batch.lengths[n].frames + batch.lengths[n].labels;
   tolerance.gradient = std::max(kStrictGradientFloor, kStrictGradientPerStep * steps);
-  tolerance.cost = kStrictCostRelative * std::abs(solution.cost()) + kStrictCostPerStep * steps;
+  tolerance.cost = strict_cost_bound(solution.cost(), batch.lengths[n]);
   if (grade == Grade::kFloat32) {
     // Each step rounds a logarithm as large as alpha or beta, and the roundings add up like a random walk. Near 0 it
     // is the sum inside the logarithm that rounds, at the scale of 1.
@@ -46,7 +50,7 @@ Tolerance tolerance_for(const Oracle& oracle, std::int64_t n, Grade grade) {
   }
   tolerance.inconclusive = tolerance.gradient > kInconclusiveBound;
   tolerance.gradient =
-      std::min(tolerance.gradient, 1e30) * (1 + batch.spec.fastemit_lambda) * std::abs(batch.weight(n));
+      std::min(tolerance.gradient, 1e30) * (1 + batch.spec.fastemit_lambda) * std::abs(batch.gradient_scale(n));
   return tolerance;
 }
 

@@ -19,6 +19,8 @@ struct Tolerance {
   bool may_be_impossible = false;
 };
 
+double strict_cost_bound(double cost, Lengths lengths);
+
 Tolerance tolerance_for(const Oracle& oracle, std::int64_t n, Grade grade);
 
 /// Half a unit in the last place of a type is at most `relative` times the value, plus `absolute`.

@@ -8,13 +8,15 @@
 
 #include "harness/checks/check_names.hpp"
 #include "harness/checks/judge.hpp"
+#include "harness/checks/path_audit.hpp"
+#include "harness/loaders/adapter.hpp"
 #include "harness/run/watchdog.hpp"
 
 namespace rnntlab::harness {
 namespace {
 
 constexpr std::int64_t kMostElementsToProbe = 1 << 18;
-constexpr std::int64_t kMostElementsToBlame = 1 << 26;
+constexpr std::int64_t kMostElementsToRerun = 1 << 26;
 /// As floats, about 12: a number that no max or comparison discards, as they may a NaN.
 constexpr std::uint8_t kFiniteByte = 0x41;
 
@@ -35,14 +37,19 @@ class Verifier {
         info_(backend.info()),
         oracle_(oracle),
         options_(options),
-        placement_(backend, oracle.batch(), !options.for_sanitizer) {}
+        placement_(backend, oracle.batch(), options.for_sanitizer ? Room::kExact : Room::kGuarded) {}
 
   void verify(Result& result) {
     placement_.upload(oracle_.batch(), Padding::kNan);
     first_ = run_plainly(oracle_);
     check_surroundings();
-    const std::int64_t elements = placement_.order().rows() * oracle_.batch().classes();
-    if (!first_.passed() && elements <= kMostElementsToBlame) blame_conditions();
+    const std::int64_t elements =
+        std::max(placement_.order().rows() * oracle_.batch().classes(), oracle_.batch().live_cells());
+    if (!first_.passed() && elements <= kMostElementsToRerun) blame_conditions();
+    if (first_.passed() && elements <= kMostElementsToRerun && info_.has(kAligns)) {
+      first_.record(check::kAlignment,
+                    audit_paths(oracle_, align_placed(backend_, oracle_.batch(), placement_, options_)));
+    }
     if (first_.passed() && elements <= kMostElementsToProbe) probe();
     apply(first_, result);
     result.properties = properties_;
@@ -205,6 +212,7 @@ class Verifier {
     measure(check::kStream, kStreamOrdered, "with its scores still on their way in its stream",
             fault_of(judge_all(oracle_), true));
 
+    if (dynamic_cast<const AllocatingAdapter*>(&backend_) != nullptr) return;
     bool captured = false;
     invoke([&] { captured = device.run_as_graph(work, [&] { prepare(); }); });
     measure(check::kGraph, kGraphSafe, "in a CUDA graph",

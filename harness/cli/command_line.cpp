@@ -53,6 +53,12 @@ void add_backends(CLI::App& command, Options& options) {
   add_list(command, "--backend", options.backends, "Which backends to use", "NAME|GLOB,")->group(kGroup);
   add_list(command, "--load", options.libraries, "A plugin, or a library with a peer's interface", "[NAME=]LIBRARY.so")
       ->group(kGroup);
+  add_list(command, "--python", options.python_functions, "A PyTorch loss, or torchaudio, or torch-ctc",
+           "MODULE:FUNCTION")
+      ->group(kGroup);
+  command.add_option("--python-device", options.python_device, "Where it runs; by default the GPU, if there is one")
+      ->check(CLI::IsMember({"cpu", "cuda"}))
+      ->group(kGroup);
   command.add_option("--grade", options.grade, "The accuracy that loaded kernels are held to")
       ->check(CLI::IsMember({"float32", "strict"}))
       ->group(kGroup);
@@ -89,8 +95,17 @@ void add_verify_flags(CLI::App& command, Options& options) {
                    "In process, with no guards or poison, so that compute-sanitizer sees a kernel's own faults");
 }
 
-int parse_and_run(const std::vector<std::string>& arguments) {
+void add_folder_flags(CLI::App& command, Options& options) {
+  add_axes(command, options, false);
+  add_backends(command, options);
+  command.add_option("--out", options.out, "Where to write the results")->type_name("DIR")->required();
+}
+
+}  // namespace
+
+int parse_and_run(const std::vector<std::string>& arguments, const Embedding& embedding) {
   Options options;
+  options.embedding = embedding;
   for (const std::string& argument : arguments) {
     options.command_line += (options.command_line.empty() ? "" : " ") + harness::shell_quoted(argument);
   }
@@ -101,7 +116,10 @@ int parse_and_run(const std::vector<std::string>& arguments) {
 
   std::function<int(const Options&)> chosen = tour_command;
   const auto add = [&](const char* name, const char* help, int (*run)(const Options&)) -> CLI::App& {
-    return *app.add_subcommand(name, help)->footer("")->callback([&chosen, run] { chosen = run; });
+    return *app.add_subcommand(name, help)->footer("")->callback([&chosen, &options, name, run] {
+      chosen = run;
+      options.command = name;
+    });
   };
   add_backends(add("list", "Show the backends, what each supports, and why one is unavailable", list_command), options);
   add_verify_flags(add("verify", "Check backends against the float64 reference", verify_command), options);
@@ -116,10 +134,13 @@ int parse_and_run(const std::vector<std::string>& arguments) {
   add_axes(profile, options, true);
   add_backends(profile, options);
 
-  CLI::App& loss = add("loss", "Write costs.npy and grads.npy for a case folder", loss_command);
-  add_axes(loss, options, false);
-  add_backends(loss, options);
-  loss.add_option("--out", options.out, "Where to write them")->type_name("DIR")->required();
+  add_folder_flags(add("loss", "Write costs.npy and grads.npy for a case folder", loss_command), options);
+
+  CLI::App& align = add("align", "Write each label's frame on the best path, and the paths' scores", align_command);
+  add_folder_flags(align, options);
+  align.add_option("--chunk", options.chunk_frames, "CTC: stream the scores this many frames at a time")
+      ->type_name("FRAMES")
+      ->check(CLI::Range(std::int64_t{1}, kMaxExtent));
 
   CLI::App& report = add("report", "Turn result files into a page or a table", report_command);
   report.add_option("files", options.files, "Result files: shards, or a verify and a bench")->required();
@@ -134,20 +155,22 @@ int parse_and_run(const std::vector<std::string>& arguments) {
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend() - 1));
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kAllPassed : kBadUsage;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    throw harness::UsageError("{}; see --help", error.what());
   }
   options.benchmark_flags = bench.remaining();
   return chosen(options);
 }
 
-}  // namespace
-
-int run_command_line(const std::vector<std::string>& arguments) {
+int run_command_line(const std::vector<std::string>& arguments, const Embedding& embedding) {
   int status = kCheckFailed;
   try {
-    status = parse_and_run(arguments);
+    status = parse_and_run(arguments, embedding);
   } catch (const harness::Interrupted&) {
     status = kInterrupted;
+  } catch (const std::bad_alloc&) {
+    fmt::print(stderr, "rnntlab: there is not enough memory for this case\n");
+    status = kBadUsage;
   } catch (const std::exception& error) {
     fmt::print(stderr, "rnntlab: {}\n", error.what());
     if (dynamic_cast<const harness::UsageError*>(&error) != nullptr) status = kBadUsage;

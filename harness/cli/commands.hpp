@@ -16,6 +16,7 @@ int bench_command(const Options& options);
 int tour_command(const Options& options);
 int profile_command(const Options& options);
 int loss_command(const Options& options);
+int align_command(const Options& options);
 int report_command(const Options& options);
 int compare_command(const Options& options);
 

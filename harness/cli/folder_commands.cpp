@@ -1,10 +1,12 @@
 // The commands that compute something from a user's case folder and write it to another.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "harness/cases/case_folder.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/files.hpp"
-#include "harness/run/trial.hpp"
+#include "harness/run/aligning.hpp"
 #include "harness/usage_error.hpp"
 
 namespace rnntlab::cli {
@@ -22,18 +24,20 @@ Batch the_one_case(const Options& options) {
 }
 
 /// The one named, or else the first that can take the case, in the folder's own layout if there is one.
-const Backend& the_one_backend(const Options& options, const harness::Catalogue& catalogue, const Batch& batch) {
+const Backend& the_one_backend(const Options& options, const harness::Catalogue& catalogue, const Batch& batch,
+                               bool aligns) {
   std::vector<harness::BackendCard> cards = chosen_backends(options, catalogue.cards(), false);
   if (!options.backends.empty() && cards.size() != 1)
     throw UsageError("--backend: matches {} backends, not one", cards.size());
-  const bool packed = harness::folder_row_order(batch).shape(1).size() == 2;
+  const bool packed = harness::folder_row_order(batch).is_packed();
   std::stable_partition(cards.begin(), cards.end(),
                         [&](const auto& card) { return (card.layout == "compact") == packed; });
   std::string reasons;
   for (const harness::BackendCard& card : cards) {
     const Backend& backend = catalogue.find(card.name);
     std::optional<std::string> reason = harness::reason_to_skip(backend, batch.spec);
-    if (!reason) reason = harness::reason_to_skip(backend, batch);
+    if (!reason) reason = aligns ? std::nullopt : harness::reason_to_skip(backend, batch, false);
+    if (!reason && aligns && !backend.info().has(kAligns)) reason = "does not align";
     if (!reason) return backend;
     reasons += fmt::format("\n  {}: {}", card.name, *reason);
   }
@@ -60,21 +64,27 @@ std::vector<float> gather_gradients(const Batch& batch, const harness::Placement
   return gradients;
 }
 
+std::string note_not_finite(const std::vector<float>& values, const char* meaning) {
+  const auto count = std::count_if(values.begin(), values.end(), [](float value) { return !std::isfinite(value); });
+  return count == 0 ? "" : fmt::format(" (utterances {}: {})", meaning, count);
+}
+
 }  // namespace
 
 int loss_command(const Options& options) {
   const Batch batch = the_one_case(options);
   const harness::Catalogue catalogue = make_catalogue(options);
-  const Backend& backend = the_one_backend(options, catalogue, batch);
+  const Backend& backend = the_one_backend(options, catalogue, batch, false);
   harness::OutputFile cost_file(fs::path(options.out) / "costs.npy");
   harness::OutputFile gradient_file(fs::path(options.out) / "grads.npy");
 
-  harness::Placement placement(backend, batch, false);
+  harness::Placement placement(backend, batch, harness::Room::kExact);
   placement.upload(batch, harness::Padding::kZero);
   placement.poison_outputs();
   harness::require(backend.run(placement.problem()));
   placement.device().synchronise();
 
+  placement.collect_outputs();
   const std::vector<float> costs = placement.read_costs();
   const harness::RowOrder order = harness::folder_row_order(batch);
   harness::write_npy(cost_file.stream(), {batch.utterances()}, costs);
@@ -85,10 +95,48 @@ int loss_command(const Options& options) {
 
   double total = 0;
   for (const float cost : costs) total += cost;
-  const auto not_finite = std::count_if(costs.begin(), costs.end(), [](float cost) { return !std::isfinite(cost); });
+
   fmt::print("{}: mean cost {:.7g} over {} utterances{}; wrote costs.npy and grads.npy in {}\n", backend.info().name,
-             total / static_cast<double>(costs.size()), costs.size(),
-             not_finite > 0 ? fmt::format(" ({} infinite or NaN)", not_finite) : "", options.out);
+             total / static_cast<double>(costs.size()), costs.size(), note_not_finite(costs, "infinite or NaN"),
+             options.out);
+  return kAllPassed;
+}
+
+int align_command(const Options& options) {
+  const Batch batch = the_one_case(options);
+  if (options.chunk_frames > 0 && !batch.spec.is_ctc()) throw UsageError("--chunk: only CTC scores can be streamed");
+  const harness::Catalogue catalogue = make_catalogue(options);
+  const Backend& backend = the_one_backend(options, catalogue, batch, true);
+  harness::OutputFile frame_file(fs::path(options.out) / "frames.npy");
+  harness::OutputFile score_file(fs::path(options.out) / "path_scores.npy");
+
+  harness::Paths paths;
+  if (options.chunk_frames > 0) {
+    paths = harness::align_streamed(backend, batch, options.chunk_frames);
+  } else {
+    harness::Placement placement(backend, batch, harness::Room::kInputsAlone);
+    placement.upload(batch, harness::Padding::kZero);
+    paths = harness::align_placed(backend, batch, placement, {});
+  }
+
+  const harness::Shape shape = harness::folder_label_shape(batch);
+  std::vector<int> frames;
+  for (const std::vector<int>& own : paths.frames) {
+    frames.insert(frames.end(), own.begin(), own.end());
+    if (shape.size() == 2 || batch.utterances() == 1) frames.insert(frames.end(), shape.back() - own.size(), -1);
+  }
+  harness::write_npy(frame_file.stream(), shape, frames);
+  harness::write_npy(score_file.stream(), {batch.utterances()}, paths.scores);
+  score_file.close();
+  frame_file.commit();
+  score_file.commit();
+
+  std::erase(frames, -1);
+  const double mean = std::accumulate(frames.begin(), frames.end(), 0.0) / static_cast<double>(frames.size());
+  fmt::print("{}: {}{}; wrote frames.npy and path_scores.npy in {}\n", backend.info().name,
+             frames.empty() ? "no label was emitted"
+                            : fmt::format("mean emission frame {:.3f} over {} labels", mean, frames.size()),
+             note_not_finite(paths.scores, "without a path"), options.out);
   return kAllPassed;
 }
 

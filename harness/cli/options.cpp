@@ -31,7 +31,10 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
   } else {
     sweeps = benchmarks::load_suite(options.suite.empty() ? default_suite : options.suite);
   }
-  for (Sweep& sweep : sweeps) sweep.override_with(flags);
+  // Autograd hands a backward any weights, and one that ignores them would pass with ones.
+  if (options.command == "verify" && !options.python_functions.empty())
+    flags.values.try_emplace("weights", 1, "uneven");
+  harness::override_suite(sweeps, flags);
   return harness::expand(sweeps);
 }
 
@@ -54,7 +57,11 @@ harness::Catalogue make_catalogue(const Options& options) {
     catalogue.add(harness::load_library(library, strict ? Grade::kStrict : Grade::kFloat32),
                   "--load " + harness::shell_quoted(library) + (strict ? " --grade strict" : ""));
   }
-  if (options.add_backends) options.add_backends(catalogue);
+  if (options.embedding.add_backends) {
+    options.embedding.add_backends(options, catalogue);
+  } else if (!options.python_functions.empty()) {
+    throw UsageError("--python: needs the rnntlab command that `pip install` gives, not this one from CMake");
+  }
   return catalogue;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/cli/command_line.hpp"
 #include "harness/loaders/catalogue.hpp"
 #include "harness/sweeps/diagnosis.hpp"
 #include "harness/sweeps/runner.hpp"
@@ -13,6 +14,7 @@ namespace rnntlab::cli {
 
 /// Every command's flags, as typed.
 struct Options {
+  std::string command;
   std::string command_line;
 
   std::string suite;
@@ -23,8 +25,9 @@ struct Options {
   std::vector<std::string> libraries;
   std::string grade = "float32";
   int device = -1;
-  /// Backends that the program which embeds the command line brings. Called in the worker.
-  std::function<void(harness::Catalogue&)> add_backends;
+  std::vector<std::string> python_functions;
+  std::string python_device;
+  Embedding embedding;
 
   std::string out;
   std::string junit;
@@ -37,6 +40,7 @@ struct Options {
   unsigned timeout_seconds = 60;
   harness::DiagnosisOptions diagnosis{20, "rnntlab-failures"};
 
+  std::int64_t chunk_frames = 0;
   std::string baseline;
   std::vector<std::string> benchmark_flags;
 

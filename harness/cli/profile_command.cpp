@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kRange = "measured";
 
 harness::Json run_once(const Backend& backend, harness::PreparedCase& prepared, harness::Result& /*result*/) {
-  harness::Placement placement(backend, prepared.batch(), false);
+  harness::Placement placement(backend, prepared.batch(), harness::Room::kExact);
   placement.upload(prepared.batch(), harness::Padding::kZero);
   const auto run = [&] {
     harness::require(backend.run(placement.problem()));

@@ -23,8 +23,6 @@ using harness::PreparedCase;
 using harness::Result;
 using harness::Run;
 
-constexpr std::size_t kMostResultsListed = 24;
-
 bool is_isolated(const Options& options) { return !options.in_process && !options.for_sanitizer; }
 
 harness::RunOptions run_options(const Options& options) {
@@ -77,8 +75,12 @@ Run sweep(const Options& options, const std::string& kind, const harness::Job& j
 }
 
 int show(const Run& run, const Options& options) {
-  const bool every_result = options.verbose || run.results.size() <= kMostResultsListed;
-  fmt::print("{}\n\n{}", reports::machine_line(run), reports::as_text(run, options.baseline, every_result));
+  if (options.embedding.take_run) {
+    options.embedding.take_run(run);
+    return status_of(run);
+  }
+
+  fmt::print("{}\n\n{}", reports::machine_line(run), reports::as_text(run, options.baseline, options.verbose));
   const int status = status_of(run);
   if (status == kCheckFailed && run.findings.empty()) fmt::print("nothing ran to a verdict\n");
   return status;

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "harness/cases/lengths.hpp"
+#include "harness/run/device.hpp"
 #include "rnntlab/backend.hpp"
-#include "rnntlab/registry.hpp"
 
 namespace rnntlab::harness {
 
@@ -42,9 +42,45 @@ class Adapter : public Backend {
  public:
   using Backend::Backend;
 
-  Status availability() const override {
-    return info().device == DeviceKind::kCuda ? find_backend("cuda-dense")->availability() : Status{};
-  }
+  Status availability() const override;
+
+ protected:
+  /// What warp-ctc and warp-transducer return when they were built for the CPU alone.
+  static constexpr int kPeerExecutionFailed = 3;
+  static constexpr std::size_t kProbeBytes = 1 << 16;
+
+  /// For a library that may have been built without CUDA, which only a call can tell. Asked once.
+  virtual bool has_gpu_code() const { return true; }
+
+  static Memory zeroed_gpu_memory();
+  static void require_zero(const char* type, int status);
+
+  /// A dense float32 kernel that is named for its device.
+  static BackendInfo describe_on_device(BackendInfo base, Operation operation, DeviceKind device, InputKind input);
+
+ private:
+  mutable std::optional<bool> has_gpu_code_;
+};
+
+template <class Kernel>
+Backends on_both_devices(const Library& library, const BackendInfo& base) {
+  Backends backends;
+  for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu})
+    backends.push_back(std::make_unique<Kernel>(library, base, device));
+  return backends;
+}
+
+/// For a kernel that allocates its own outputs, as a PyTorch function does. Copying them into the problem's buffers is
+/// the harness's need, so it is kept out of the timed call. Its allocator must not be run inside a bare graph capture.
+class AllocatingAdapter : public Adapter {
+ public:
+  using Adapter::Adapter;
+
+  /// Moves the last run's outputs into the problem's buffers.
+  virtual void deliver(const Problem& problem) const = 0;
+
+  /// The most memory that one more run takes beyond its inputs.
+  virtual double peak_bytes(const Problem& problem) const = 0;
 };
 
 /// For an interface that wants something which its callers work out on the host. Fetching the lengths back from the
@@ -59,6 +95,7 @@ class HostLengthsAdapter : public Adapter {
 
 /// Each makes the backends of one interface. `base` has the name they start with and the grade they are held to.
 Backends load_plugin(const Library& library, const BackendInfo& base);
+Backends load_warp_ctc(const Library& library, const BackendInfo& base);
 Backends load_warp_rnnt(const Library& library, const BackendInfo& base);
 Backends load_warp_transducer(const Library& library, const BackendInfo& base);
 

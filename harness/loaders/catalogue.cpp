@@ -6,6 +6,7 @@
 #include <array>
 
 #include "harness/usage_error.hpp"
+#include "rnntlab/registry.hpp"
 
 namespace rnntlab::harness {
 namespace {
@@ -25,14 +26,15 @@ bool matches(const std::string& pattern, const BackendCard& card) {
 }  // namespace
 
 std::span<const std::string_view> feature_names() {
-  static constexpr std::array<std::string_view, 16> kFeatureNames{"fastemit",    "weights",
+  static constexpr std::array<std::string_view, 17> kFeatureNames{"fastemit",    "weights",
                                                                   "clamp",       "zero-infinity",
                                                                   "costs-only",  "forward-backward",
                                                                   "in-place",    "int64",
                                                                   "unaligned",   "checks-inputs",
                                                                   "determinism", "stream",
                                                                   "graph",       "fastemit-scales-cost",
-                                                                  "strides",     "norm-by-times"};
+                                                                  "strides",     "norm-by-times",
+                                                                  "aligns"};
   return kFeatureNames;
 }
 

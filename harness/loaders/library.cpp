@@ -28,11 +28,12 @@ Backends load_library(const std::string& argument, Grade grade) {
     const char* symbol;
     Backends (*load)(const Library&, const BackendInfo&);
   };
-  constexpr std::array<Interface, 5> kInterfaces{{{"rnntlab_plugin_entry", load_plugin},
+  constexpr std::array<Interface, 6> kInterfaces{{{"rnntlab_plugin_entry", load_plugin},
                                                   {"run_warp_rnnt", load_warp_rnnt},
                                                   {"run_warp_rnnt_gather", load_warp_rnnt},
                                                   {"run_warp_rnnt_compact", load_warp_rnnt},
-                                                  {"compute_rnnt_loss", load_warp_transducer}}};
+                                                  {"compute_rnnt_loss", load_warp_transducer},
+                                                  {"compute_ctc_loss", load_warp_ctc}}};
 
   const std::size_t equals = argument.find('=');
   const bool is_named = equals < argument.find('/') && !std::filesystem::exists(argument);

@@ -48,7 +48,9 @@ const char* bad_field(const rnntlab_kernel& kernel) {
   if (kernel.run == nullptr) return "run";
   if (!is_known(static_cast<Operation>(kernel.operation))) return "operation";
   if (!is_known(static_cast<DeviceKind>(kernel.device))) return "device";
-  if (!is_known(static_cast<Layout>(kernel.layout))) return "layout";
+  if (!is_known(static_cast<Layout>(kernel.layout)) ||
+      (kernel.operation == RNNTLAB_CTC && kernel.layout != RNNTLAB_DENSE))
+    return "layout";
   if (!is_known(static_cast<Grade>(kernel.grade))) return "grade";
   if (members_of<InputKind>(kernel.inputs).empty()) return "inputs";
   return members_of<ElementType>(kernel.element_types).empty() ? "element_types" : nullptr;
@@ -77,7 +79,7 @@ Backends load_plugin(const Library& library, const BackendInfo& base) {
                      members_of<InputKind>(kernel.inputs),
                      members_of<ElementType>(kernel.element_types),
                      std::max(base.grade, static_cast<Grade>(kernel.grade)),
-                     kernel.features & ~kForwardBackward};
+                     kernel.features & ~(kForwardBackward | kAligns)};
     backends.push_back(std::make_unique<PluginBackend>(std::move(info), kernel));
   }
   return backends;

@@ -19,6 +19,7 @@ Batch describe_batch(const Problem& problem) {
   batch.spec.fastemit_lambda = problem.fastemit_lambda;
   batch.spec.clamp = problem.clamp;
   batch.spec.zero_infinity = problem.zero_infinity;
+  batch.spec.norm_by_times = problem.norm_by_times;
   batch.blank = static_cast<int>(problem.blank);
   for (std::int64_t n = 0; n < problem.utterances; ++n) {
     batch.lengths.push_back({static_cast<int>(problem.frame_lengths[n]), static_cast<int>(problem.label_lengths[n])});
@@ -78,6 +79,7 @@ class ReferenceBackend final : public Backend {
 Backends make_reference_backends() {
   Backends backends;
   backends.push_back(std::make_unique<ReferenceBackend>("reference", Operation::kRnnt, kFastEmit));
+  backends.push_back(std::make_unique<ReferenceBackend>("reference-ctc", Operation::kCtc, kNormByTimes));
   return backends;
 }
 

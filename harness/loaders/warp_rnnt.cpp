@@ -70,7 +70,7 @@ class Padded final : public Adapter {
                                         static_cast<int>(p.classes), static_cast<int>(p.blank), p.fastemit_lambda)
                            : run_gather_(p.stream, s.counters, s.alphas, s.betas, p.scores, p.gradients, p.costs,
                                          p.frame_lengths.data, p.label_lengths.data, n, t, u, p.fastemit_lambda);
-    if (status != 0) throw std::runtime_error("returned rnntStatus_t " + std::to_string(status));
+    require_zero("rnntStatus_t", status);
   }
 
   RunDense* run_dense_;

@@ -3,10 +3,7 @@
 #include <omp.h>
 
 #include <cmath>
-#include <optional>
-#include <stdexcept>
 
-#include "core/names.hpp"
 #include "harness/loaders/adapter.hpp"
 #include "harness/run/device.hpp"
 
@@ -26,32 +23,14 @@ struct Options {
 using Compute = int(const void*, void*, const void*, const void*, const void*, int, int, float*, void*, Options);
 using WorkspaceSize = int(int, int, int, bool, std::size_t*, std::size_t);
 
-constexpr int kExecutionFailed = 3;
-
-BackendInfo describe(BackendInfo info, DeviceKind device) {
-  info.name += "-" + std::string(name_of(device));
-  info.device = device;
-  info.layouts = {Layout::kDense};
-  info.inputs = {device == DeviceKind::kCuda ? InputKind::kLogits : InputKind::kLogProbs};
-  info.element_types = {ElementType::kFloat32};
-  info.features = kCostsOnly | kUnalignedScores | (device == DeviceKind::kCuda ? kStreamOrdered : 0U);
-  return info;
-}
-
 class WarpTransducer final : public Adapter {
  public:
   WarpTransducer(const Library& library, const BackendInfo& base, DeviceKind device)
-      : Adapter(describe(base, device)),
+      : Adapter(describe_on_device(base, Operation::kRnnt, device,
+                                   device == DeviceKind::kCuda ? InputKind::kLogits : InputKind::kLogProbs)),
         on_gpu_(device == DeviceKind::kCuda),
         compute_(library.function<Compute>("compute_rnnt_loss")),
         workspace_size_(library.function<WorkspaceSize>("get_workspace_size")) {}
-
-  Status availability() const override {
-    Status status = Adapter::availability();
-    if (!status.ok() || !on_gpu_) return status;
-    if (!has_gpu_code_) has_gpu_code_ = try_gpu();
-    return *has_gpu_code_ ? Status{} : Status{StatusCode::kUnavailable, "the library was built without GPU support"};
-  }
 
   std::size_t workspace_bytes(const Problem& p) const override {
     std::size_t bytes = 0;
@@ -61,17 +40,16 @@ class WarpTransducer final : public Adapter {
   }
 
  private:
-  /// Only a call can tell. This one has one frame and no labels.
-  bool try_gpu() const {
-    constexpr std::size_t kSlot = 256;
-    const Memory memory = cuda_device().allocate(3 * kSlot);
-    const int one = 1;
+  /// One frame and no labels.
+  bool has_gpu_code() const override {
+    const Memory memory = zeroed_gpu_memory();
     std::byte* zeros = memory.get();
-    cuda_device().fill(zeros, 0, kSlot, nullptr);
-    cuda_device().copy(zeros + kSlot, &one, sizeof(one));
+    std::byte* frames = zeros + kProbeBytes / 4;
+    const int one = 1;
+    cuda_device().copy(frames, &one, sizeof(one));
     float cost = 0;
-    return compute_(zeros, nullptr, zeros, zeros, zeros + kSlot, 2, 1, &cost, zeros + 2 * kSlot,
-                    {1, 0, nullptr, 0, 1, 1, true}) != kExecutionFailed;
+    return compute_(zeros, nullptr, zeros, zeros, frames, 2, 1, &cost, zeros + kProbeBytes / 2,
+                    {1, 0, nullptr, 0, 1, 1, true}) != kPeerExecutionFailed;
   }
 
   void execute(const Problem& p, Pass pass) const override {
@@ -91,24 +69,19 @@ class WarpTransducer final : public Adapter {
     const int status =
         compute_(p.scores, p.gradients, labels, p.label_lengths.data, p.frame_lengths.data, static_cast<int>(p.classes),
                  static_cast<int>(p.utterances), costs.data(), p.workspace, options);
-    if (status != 0) throw std::runtime_error("returned rnntStatus_t " + std::to_string(status));
+    require_zero("rnntStatus_t", status);
     device.upload(p.costs, costs.data(), costs.size() * sizeof(float), p.stream);
   }
 
   bool on_gpu_;
   Compute* compute_;
   WorkspaceSize* workspace_size_;
-  mutable std::optional<bool> has_gpu_code_;
 };
 
 }  // namespace
 
 Backends load_warp_transducer(const Library& library, const BackendInfo& base) {
-  Backends backends;
-  for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
-    backends.push_back(std::make_unique<WarpTransducer>(library, base, device));
-  }
-  return backends;
+  return on_both_devices<WarpTransducer>(library, base);
 }
 
 }  // namespace rnntlab::harness

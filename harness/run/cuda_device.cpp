@@ -28,12 +28,6 @@ constexpr double kShortestDelay = 200e-6;
 constexpr double kLongestDelay = 20e-3;
 constexpr double kStreamProbeDelay = 1e-3;
 
-Stream make_independent_stream() {
-  cudaStream_t stream = nullptr;
-  RNNTLAB_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return Stream(stream);
-}
-
 class CudaDevice final : public Device {
  public:
   std::string name() const override {
@@ -105,7 +99,7 @@ class CudaDevice final : public Device {
   }
 
   void run_behind_copy(void* to, const void* from, std::size_t bytes, const StreamWork& work) override {
-    const Stream stream = make_independent_stream();
+    const Stream& stream = side_stream();
     synchronise();
     delay_stream(stream.get(), kStreamProbeDelay);
     RNNTLAB_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream.get()));
@@ -114,7 +108,7 @@ class CudaDevice final : public Device {
   }
 
   bool run_as_graph(const StreamWork& work, const std::function<void()>& between) override {
-    const Stream stream = make_independent_stream();
+    const Stream& stream = side_stream();
     synchronise();
     RNNTLAB_CUDA_CHECK(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
     bool captured = true;
@@ -141,6 +135,16 @@ class CudaDevice final : public Device {
   }
 
  private:
+  /// Not ordered with the default stream. Kept, since a framework's allocator may hold memory in its name.
+  const Stream& side_stream() {
+    if (!side_stream_) {
+      cudaStream_t created = nullptr;
+      RNNTLAB_CUDA_CHECK(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking));
+      side_stream_.reset(created);
+    }
+    return side_stream_;
+  }
+
   cudaEvent_t event(std::size_t index) {
     while (events_.size() <= index) {
       cudaEvent_t created = nullptr;
@@ -150,6 +154,7 @@ class CudaDevice final : public Device {
     return events_[index].get();
   }
 
+  Stream side_stream_;
   PinnedMemory staging_;
   std::size_t staging_bytes_ = 0;
   Memory flush_{nullptr, nullptr};

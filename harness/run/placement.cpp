@@ -122,28 +122,31 @@ Problem describe_problem(const CaseSpec& spec, Layout layout) {
   problem.fastemit_lambda = spec.fastemit_lambda;
   problem.clamp = spec.clamp;
   problem.zero_infinity = spec.zero_infinity;
+  problem.norm_by_times = spec.norm_by_times;
+  if (spec.batch_major) problem.strides = {spec.frames * spec.classes, spec.classes, 0};
   problem.labels.type = problem.frame_lengths.type = problem.label_lengths.type = spec.index_type;
   return problem;
 }
 
-Placement::Placement(const Backend& backend, const Batch& batch, bool guarded)
+Placement::Placement(const Backend& backend, const Batch& batch, Room room)
     : backend_(backend),
       device_(device_for(backend)),
-      guarded_(guarded),
+      guarded_(room == Room::kGuarded),
       order_(batch.spec, batch.lengths, is_packed(backend.info().layouts.front())),
       problem_(sized_problem(backend, batch)) {
   const CaseSpec& spec = batch.spec;
   const auto utterances = static_cast<std::size_t>(spec.utterances);
   const std::size_t element = size_of(spec.element_type);
   scores_ = add_buffer("scores", tensor_bytes(problem_), spec.misalign == Misalignment::kNone ? 0 : element);
-  gradients_ = add_buffer("gradients", tensor_bytes(problem_), spec.misalign == Misalignment::kBoth ? element : 0);
+  gradients_ = add_buffer("gradients", room == Room::kInputsAlone ? 0 : tensor_bytes(problem_),
+                          spec.misalign == Misalignment::kBoth ? element : 0);
   labels_ = add_buffer("labels", label_slots(problem_) * index_bytes(spec.index_type));
   frame_lengths_ = add_buffer("frame_lengths", utterances * index_bytes(spec.index_type));
   label_lengths_ = add_buffer("label_lengths", utterances * index_bytes(spec.index_type));
   weights_ = add_buffer("weights", spec.weights == WeightPattern::kOnes ? 0 : utterances * sizeof(float));
   costs_ = add_buffer("costs", utterances * sizeof(float));
   statuses_ = add_buffer("statuses", backend.info().has(kChecksInputs) ? utterances * sizeof(UtteranceStatus) : 0);
-  workspace_ = add_buffer("workspace", backend.workspace_bytes(problem_));
+  workspace_ = add_buffer("workspace", room == Room::kInputsAlone ? 0 : backend.workspace_bytes(problem_));
 
   problem_.scores = scores_->data();
   problem_.gradients = gradients_->data();
@@ -195,7 +198,8 @@ void Placement::upload_scores(const Batch& batch, Padding padding) const {
       batch.source(n, t, u, row.data());
       // Arcs that leave the lattice are padding too, though in a row of logits they count toward the normaliser.
       const bool has_label = u < batch.lengths[n].labels;
-      if (batch.spec.input == InputKind::kLogProbs && has_label && t + 1 == batch.lengths[n].frames) {
+      if (!batch.spec.is_ctc() && batch.spec.input == InputKind::kLogProbs && has_label &&
+          t + 1 == batch.lengths[n].frames) {
         row[batch.blank] = filler;
       }
       if (is_gathered(problem_.layout)) {
@@ -235,6 +239,10 @@ void Placement::upload_indices(const Batch& batch, Padding padding) const {
 
 void Placement::poison_outputs() const {
   for (const Buffer* output : {costs_, statuses_, gradients_}) output->fill(kPoisonByte);
+}
+
+void Placement::collect_outputs() const {
+  if (const auto* adapter = dynamic_cast<const AllocatingAdapter*>(&backend_)) adapter->deliver(problem_);
 }
 
 std::vector<UtteranceStatus> Placement::read_statuses() const { return statuses_->read<UtteranceStatus>(); }

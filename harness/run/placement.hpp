@@ -18,6 +18,12 @@ constexpr std::uint8_t kPoisonByte = 0xFF;
 /// What the padding of scores and labels holds.
 enum class Padding { kNan, kLarge, kZero };
 
+enum class Room {
+  kGuarded,
+  kExact,
+  kInputsAlone,  ///< No gradients and no workspace, for an alignment.
+};
+
 /// One row of a gradient, as floats, in the backend's own layout.
 struct GradientRow {
   std::int64_t index;
@@ -32,7 +38,7 @@ Problem describe_problem(const CaseSpec& spec, Layout layout);
 /// A batch in a backend's layout, on its device, with room for the outputs.
 class Placement {
  public:
-  Placement(const Backend& backend, const Batch& batch, bool guarded);
+  Placement(const Backend& backend, const Batch& batch, Room room);
 
   /// The device memory that one would take.
   static double bytes_needed(const Backend& backend, const Batch& batch);
@@ -47,6 +53,9 @@ class Placement {
   /// Writes the inputs. The batch may differ from the first in its scores alone.
   void upload(const Batch& batch, Padding padding);
   void poison_outputs() const;
+
+  /// Comes before reading any output.
+  void collect_outputs() const;
 
   std::vector<float> read_costs() const { return costs_->read<float>(); }
   std::vector<UtteranceStatus> read_statuses() const;

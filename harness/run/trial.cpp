@@ -35,7 +35,8 @@ std::optional<std::string> reason_to_skip(const Backend& backend, const CaseSpec
   const auto real = [](std::int64_t extent) { return static_cast<double>(extent); };
   const double row_bytes =
       2 * real(is_gathered(layout) ? 2 : spec.classes) * static_cast<double>(size_of(spec.element_type));
-  const double padded_bytes = real(spec.utterances) * real(spec.frames) * real(spec.columns) * row_bytes;
+  const double padded_bytes = real(spec.utterances) * real(spec.frames) *
+                              (spec.is_ctc() ? row_bytes + real(spec.columns) : row_bytes * real(spec.columns));
   const double batch_bytes =
       real(spec.utterances) * (kBatchBytesPerUtterance + real(spec.columns) * kBatchBytesPerLabel);
   // Past this, sizes would overflow; and no lengths could pack it into any memory.
@@ -57,9 +58,9 @@ std::optional<std::string> reason_to_skip(const Backend& backend, const CaseSpec
   return std::nullopt;
 }
 
-std::optional<std::string> reason_to_skip(const Backend& backend, const Batch& batch) {
+std::optional<std::string> reason_to_skip(const Backend& backend, const Batch& batch, bool with_reference) {
   const double placed = Placement::bytes_needed(backend, batch);
-  const double reference = kReferenceBytesPerCell * static_cast<double>(batch.live_rows());
+  const double reference = (with_reference ? kReferenceBytesPerCell : 0) * static_cast<double>(batch.live_cells());
   if (is_surely_small(placed + reference)) return std::nullopt;
   if (backend.info().device == DeviceKind::kCpu) return too_big(placed + reference, host_device());
   if (auto reason = too_big(placed, device_for(backend))) return reason;

@@ -31,6 +31,6 @@ inline void require(const Status& status) {
 std::optional<std::string> reason_to_skip(const Backend& backend, const CaseSpec& spec);
 
 /// The same, once the lengths are known, for memory.
-std::optional<std::string> reason_to_skip(const Backend& backend, const Batch& batch);
+std::optional<std::string> reason_to_skip(const Backend& backend, const Batch& batch, bool with_reference = true);
 
 }  // namespace rnntlab::harness

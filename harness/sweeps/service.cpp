@@ -39,8 +39,8 @@ Json Service::handle(const Json& request) {
 
 Json Service::describe() const {
   Json machine{{"cpu", host_device().name()}, {"threads", omp_get_max_threads()}};
-  if (catalogue_.find("cuda-dense").availability().ok()) {
-    machine["gpu"] = cuda_device().name();
+  if (const Backend& on_gpu = catalogue_.find("cuda-dense"); on_gpu.availability().ok()) {
+    machine["gpu"] = device_for(on_gpu).name();
     machine["cuda"] = cuda_runtime_version();
   }
   return {{"machine", machine}, {"backends", catalogue_.cards()}};

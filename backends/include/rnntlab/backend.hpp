@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,6 +34,7 @@ enum Feature : std::uint32_t {
   kFastEmitScalesCost = 1U << 13U,  ///< Reports (1 + lambda) times the cost, as NeMo does.
   kStrides = 1U << 14U,
   kNormByTimes = 1U << 15U,
+  kAligns = 1U << 16U,
 };
 
 struct BackendInfo {
@@ -54,6 +56,8 @@ class Backend;
 class Tape {
  public:
   Tape() = default;
+  /// For a forward that has already run on this problem, where a framework can keep tensors but not objects.
+  Tape(const Backend& backend, const Problem& problem) : backend_(&backend), problem_(problem) {}
   // A copy would not learn that the scores have been overwritten.
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
@@ -63,6 +67,12 @@ class Tape {
   const Backend* backend_ = nullptr;
   Problem problem_;
   bool scores_overwritten_ = false;
+};
+
+/// Thrown by a backend that finds out only as it runs that it does not take a problem.
+class RNNTLAB_API Refusal : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 /// One implementation of a loss. Calls are thread-safe. They allocate no buffers, do not wait for the device, write
@@ -94,6 +104,11 @@ class RNNTLAB_API Backend {
   /// Gradients of the taped problem. May be repeated, unless `gradients` was the scores themselves.
   Status backward(Tape& tape, const float* weights, void* gradients, void* stream) const;
 
+  virtual std::size_t alignment_workspace_bytes(const Problem& problem) const;
+
+  /// Best paths, and statuses if the problem has them. Ignores its weights, costs and gradients.
+  Status align(const Problem& problem, const Alignment& alignment) const;
+
  protected:
   enum class Pass { kCosts, kForward, kBackward, kBoth };
 
@@ -102,6 +117,7 @@ class RNNTLAB_API Backend {
 
   /// Does the work for a checked problem. An exception becomes StatusCode::kFailed.
   virtual void execute(const Problem& problem, Pass pass) const = 0;
+  virtual void execute_alignment(const Problem& problem, const Alignment& alignment) const;
 
  private:
   Status check_and_execute(const Problem& problem, Pass pass) const;

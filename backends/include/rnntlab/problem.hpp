@@ -15,7 +15,7 @@ enum class IndexType : std::int32_t { kInt32 = 0, kInt64 = 1 };
 
 /// Two independent choices: utterances padded or packed, and rows of V classes or of (blank, label).
 enum class Layout : std::int32_t {
-  kDense = 0,         ///< Scores (N,T,U,V); labels (N,U-1).
+  kDense = 0,         ///< Scores (N,T,U,V), or for CTC (T,N,V); labels (N,U-1).
   kGather = 1,        ///< Scores (N,T,U,2); no labels.
   kCompact = 2,       ///< Scores (packed_cells,V); labels (packed_labels).
   kPackedGather = 3,  ///< Scores (packed_cells,2); no labels.
@@ -40,7 +40,7 @@ struct IndexArray {
 };
 
 /// Steps, in elements, along the axes of padded scores and of their gradient. Classes are always adjacent.
-/// All zero means contiguous in the layout's own order.
+/// All zero means contiguous in the layout's own order. CTC has no column axis; its (N,T,V) is {T * V, V, 0}.
 struct Strides {
   std::int64_t utterance = 0;
   std::int64_t frame = 0;
@@ -67,7 +67,7 @@ struct Problem {
   std::int64_t columns = 0;        ///< U = labels + 1; in packed layouts, a bound likewise.
   std::int64_t classes = 0;        ///< V, blank included. Gathered layouts ignore it.
   std::int64_t packed_cells = 0;   ///< Rows of packed scores.
-  std::int64_t packed_labels = 0;  ///< Length of packed labels.
+  std::int64_t packed_labels = 0;  ///< The sum of the label lengths, in packed layouts.
   Strides strides;
 
   std::int64_t blank = 0;      ///< Gathered layouts ignore it.
@@ -92,8 +92,17 @@ struct Problem {
   PhaseObserver* observer = nullptr;
 
   /// Rows of scores, padding included.
-  std::int64_t cells() const { return is_packed(layout) ? packed_cells : utterances * frames * columns; }
+  std::int64_t cells() const {
+    return is_packed(layout) ? packed_cells : utterances * frames * (operation == Operation::kCtc ? 1 : columns);
+  }
   std::int64_t row_width() const { return is_gathered(layout) ? 2 : classes; }
+};
+
+/// Where best paths are written, on the backend's device. Of two equally good paths, the earlier to emit wins.
+struct Alignment {
+  /// Shaped like the labels: the frame at which each is first emitted. -1 in padding, and where there is no path.
+  std::int32_t* frames = nullptr;
+  float* path_scores = nullptr;  ///< (N) Each best path's log-probability; -inf without one, NaN for bad input.
 };
 
 }  // namespace rnntlab

@@ -49,7 +49,7 @@ typedef struct rnntlab_problem {
   int64_t columns;       /* U = labels + 1 */
   int64_t classes;       /* V */
   int64_t packed_cells;  /* packed layouts: rows of scores */
-  int64_t packed_labels; /* packed layouts: length of labels */
+  int64_t packed_labels; /* packed layouts: the sum of the label lengths */
   int64_t utterance_stride;
   int64_t frame_stride;
   int64_t column_stride;
@@ -88,6 +88,12 @@ RNNTLAB_API int32_t rnntlab_workspace_bytes(const char* backend, const rnntlab_p
 RNNTLAB_API int32_t rnntlab_run(const char* backend, const rnntlab_problem* problem);
 RNNTLAB_API int32_t rnntlab_forward(const char* backend, const rnntlab_problem* problem, rnntlab_tape* tape);
 RNNTLAB_API int32_t rnntlab_backward(rnntlab_tape* tape, const float* weights, void* gradients, void* stream);
+
+/* Best paths. `frames` is shaped like the labels, and `path_scores` is (N). The problem needs no costs. */
+RNNTLAB_API int32_t rnntlab_alignment_workspace_bytes(const char* backend, const rnntlab_problem* problem,
+                                                      size_t* bytes);
+RNNTLAB_API int32_t rnntlab_align(const char* backend, const rnntlab_problem* problem, int32_t* frames,
+                                  float* path_scores);
 
 /* Null if there is no memory. A tape may serve one forward after another. */
 RNNTLAB_API rnntlab_tape* rnntlab_tape_create(void);

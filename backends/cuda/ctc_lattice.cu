@@ -1,0 +1,192 @@
+// CTC's sweep and flow, as walkers of the wavefront. All columns of a warp stand at the same frame.
+#include "cuda/ctc_phases.hpp"
+#include "cuda/join.cuh"
+#include "cuda/memory.cuh"
+#include "cuda/share_reader.cuh"
+#include "cuda/wavefront.cuh"
+
+namespace rnntlab::cuda {
+namespace {
+
+using core::ArcPair;
+using core::CtcHalf;
+
+struct CtcJob {
+  const core::BatchIndex& batch;
+  const core::CtcWorkspace& workspace;
+  const CtcHalf& half;
+  bool keep_shares;
+  Scaled total;
+};
+
+class CtcSweep {
+  static constexpr unsigned kRingChunks = kArcChunksAhead + 1;
+
+ public:
+  static constexpr int kDirection = kTowardEnd;
+  using Value = Scaled;
+
+  struct Memory {
+    Scaled labels[kRingChunks][kChunkSteps][kWarpSize];
+    PerStep<Scaled> blanks[kRingChunks];  ///< The same for every column, so the warp shares one copy.
+  };
+
+  __device__ static Value nothing() { return core::zero(); }
+
+  __device__ CtcSweep(const CtcJob& job, const Lane<kDirection>& lane, Memory& memory)
+      : job_(job),
+        memory_(memory),
+        column_(lane.column),
+        steps_(lane.chunks.size() * kChunkSteps - job.half.idle_steps),
+        stride_(job.half.mirrored ? -job.half.utterance.row_stride : job.half.utterance.row_stride),
+        row_(job.workspace.emissions + job.half.utterance.cell(job.half.frame(0), 0)),
+        states_(core::ctc_start<Scaled>(lane.column)) {
+    if (lane.chunks.size() == 0) return;
+#pragma unroll 1
+    for (int ordinal = 0; ordinal < kArcChunksAhead; ++ordinal) fetch(ordinal);
+    may_skip_ = job.half.may_skip(job.batch, lane.column);
+  }
+
+  __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
+    fetch(ordinal + kArcChunksAhead);
+    wait_for_copies<kArcChunksAhead>();
+    __syncwarp();
+    const PerStep<Scaled> blanks = memory_.blanks[ordinal % kRingChunks];
+    core::CtcShares shares;
+#pragma unroll
+    for (int i = 0; i < kChunkSteps; ++i) {
+      const Scaled label = memory_.labels[ordinal % kRingChunks][i][threadIdx.x % kWarpSize];
+      const core::CtcStep<Scaled> step = core::ctc_step(states_, link.pass(i, states_.label), may_skip_);
+      states_ = step.reached * ArcPair<Scaled>{blanks.at[i], label};
+      shares.into_blank.at[i] = step.into_blank;
+      shares.into_label.at[i] = step.into_label;
+    }
+    states_ = core::renormalised(states_);
+    if (job_.keep_shares && column_ <= job_.half.labels())
+      *job_.workspace.shares_at(job_.half, ordinal, column_) = shares;
+  }
+
+  __device__ void finish() {
+    wait_for_copies<0>();
+    __syncwarp();
+    if (column_ <= job_.half.labels()) job_.workspace.cut_of(job_.half)[column_] = states_;
+  }
+
+ private:
+  __device__ __forceinline__ void fetch(int ordinal) {
+    const int lane = threadIdx.x % kWarpSize;
+    const int first = ordinal * kChunkSteps - job_.half.idle_steps;
+    const int label_steps = column_ < job_.half.labels() ? steps_ : 0;
+    const Scaled* label = row_ + job_.half.label_slot(column_);
+#pragma unroll
+    for (int i = 0; i < kChunkSteps; ++i, label += stride_) {
+      copy_or_set(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, label_steps),
+                  core::zero());
+    }
+    if (lane < kChunkSteps) {
+      copy_or_set(&memory_.blanks[ordinal % kRingChunks].at[lane],
+                  row_ + std::int64_t{lane} * stride_ + job_.half.labels(), is_below(first + lane, steps_),
+                  core::one());
+    }
+    end_copy_group();
+    row_ += std::int64_t{kChunkSteps} * stride_;
+  }
+
+  const CtcJob& job_;
+  Memory& memory_;
+  int column_;
+  int steps_;
+  int stride_;
+  const Scaled* row_;
+  ArcPair<Scaled> states_;
+  bool may_skip_ = false;
+};
+
+class CtcFlow {
+  using Reader = ShareReader<core::CtcShares, kCtcShareChunksAhead>;
+
+ public:
+  static constexpr int kDirection = kTowardStart;
+  using Value = float;
+  using Memory = Reader::Memory;
+
+  __device__ static Value nothing() { return 0; }
+
+  __device__ CtcFlow(const CtcJob& job, const Lane<kDirection>& lane, Memory& memory)
+      : reader_(memory, job.workspace.shares_at(job.half, lane.chunk(0), lane.column),
+                -static_cast<int>(job.workspace.columns), {0, lane.is_live() ? lane.chunks.size() : 0},
+                lane.chunks.size()),
+        steps_(lane.is_live() ? job.half.chunks * kChunkSteps - job.half.idle_steps : 0),
+        stride_(job.half.mirrored ? job.half.utterance.row_stride : -job.half.utterance.row_stride),
+        next_(job.workspace.occupancies + job.half.utterance.cell(job.half.frame(job.half.chunks * kChunkSteps - 1),
+                                                                  job.half.label_slot(lane.column))) {
+    if (!lane.is_live()) return;
+    const ArcPair<Scaled> paths = core::paths_through_cut(job.batch, job.workspace, job.half, lane.column);
+    occupancy_ = {core::fraction_of(paths.blank, job.total), core::fraction_of(paths.label, job.total)};
+    may_skip_ = job.half.may_skip(job.batch, lane.column);
+  }
+
+  __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
+    const core::CtcShares shares = reader_.read(ordinal);
+#pragma unroll
+    for (int i = 0; i < kChunkSteps; ++i, next_ += stride_) {
+      if (ordinal * kChunkSteps + i < steps_) *next_ = occupancy_;
+      const int step = Lane<kDirection>::slot(i);
+      const core::CtcFlow flow =
+          core::ctc_flow(occupancy_, shares.into_blank.at[step], shares.into_label.at[step], may_skip_);
+      occupancy_ = {flow.kept.blank, flow.kept.label + link.pass(i, flow.to_previous_label)};
+    }
+  }
+
+  __device__ void finish() { wait_for_copies<0>(); }
+
+ private:
+  Reader reader_;
+  int steps_;
+  int stride_;
+  ArcPair<float>* next_;
+  ArcPair<float> occupancy_{0, 0};
+  bool may_skip_ = false;
+};
+
+template <class Walker>
+__device__ void walk_half(const CtcJob& job) {
+  walk<Walker>(job, FrameSchedule{job.half.utterance.columns, {0, job.half.chunks}},
+               job.workspace.strip_edges + core::CtcWorkspace::index(job.half) * job.workspace.chunks);
+}
+
+__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+    sweep_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, bool keep_shares) {
+  const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
+  walk_half<CtcSweep>({batch, workspace, half, keep_shares, {}});
+}
+
+__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+    flow_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, core::CostWriter costs, bool want_occupancies) {
+  const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
+  const Outcome outcome = join(batch, half.utterance, [&](int u) {
+    const ArcPair<Scaled> paths = core::paths_through_cut(batch, workspace, half, u);
+    return paths.blank + paths.label;
+  });
+  if (want_occupancies && outcome.status == UtteranceStatus::kOk) {
+    walk_half<CtcFlow>({batch, workspace, half, false, outcome.total});
+  }
+  if (half.mirrored || threadIdx.x != 0) return;
+  costs.write(half.utterance.index, outcome.status, outcome.total);
+  workspace.statuses[half.utterance.index] = outcome.status;
+}
+
+}  // namespace
+
+void sweep(const core::CtcPlan& plan, bool keep_shares) {
+  RNNTLAB_CUDA_CHECK(launch(sweep_kernel, walk_grid<CtcSweep>(2 * plan.problem.utterances, plan.problem.columns),
+                            stream_of(plan.problem), plan.batch, plan.workspace, keep_shares));
+}
+
+void flow(const core::CtcPlan& plan, bool want_occupancies) {
+  RNNTLAB_CUDA_CHECK(launch(flow_kernel, walk_grid<CtcFlow>(2 * plan.problem.utterances, plan.problem.columns),
+                            stream_of(plan.problem), plan.batch, plan.workspace, core::CostWriter::of(plan.problem),
+                            want_occupancies));
+}
+
+}  // namespace rnntlab::cuda

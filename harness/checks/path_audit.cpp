@@ -1,0 +1,52 @@
+#include "harness/checks/path_audit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/checks/check_names.hpp"
+#include "harness/checks/gradient_audit.hpp"
+#include "harness/checks/tolerance.hpp"
+#include "harness/parallel.hpp"
+
+namespace rnntlab::harness {
+namespace {
+
+std::optional<Failure> audit_path(const Oracle& oracle, std::int64_t n, const std::vector<int>& frames, float score) {
+  const auto wrong = [&](const char* symptom, const std::string& message) {
+    return Failure{check::kAlignment, symptom, utterance_name(oracle.batch(), n) + ": " + message};
+  };
+  const UtteranceStatus status = oracle.status(n);
+  const bool has_path = status == UtteranceStatus::kOk;
+  const double best = has_path                             ? oracle.solution(n).best_path(nullptr)
+                      : status == UtteranceStatus::kNoPath ? -INFINITY
+                                                           : NAN;
+  const double bound = has_path ? strict_cost_bound(best, oracle.batch().lengths[n]) : 0;
+  const bool is_right =
+      std::isnan(best) ? std::isnan(score) : score == static_cast<float>(best) || std::abs(score - best) <= bound;
+  if (!is_right)
+    return wrong("score", fmt::format("path score {:.9g}, wanted {:.9g}, bound {:.2g}", score, best, bound));
+  if (!has_path) {
+    const bool is_empty = std::all_of(frames.begin(), frames.end(), [](int frame) { return frame == -1; });
+    return is_empty ? std::nullopt : std::optional(wrong("path", "has no path, and its frames are not -1"));
+  }
+  const double own = oracle.solution(n).best_path(frames.data());
+  if (std::abs(own - best) <= bound) return std::nullopt;
+  return wrong("path", std::isinf(own) ? "no path emits the labels at its frames"
+                                       : fmt::format("its frames score {:.9g}, and the best {:.9g}", own, best));
+}
+
+}  // namespace
+
+std::optional<Failure> audit_paths(const Oracle& oracle, const Paths& paths) {
+  if (paths.fault) return Failure{check::kAlignment, "write", *paths.fault};
+  std::vector<std::optional<Failure>> failures(paths.frames.size());
+  parallel_for(std::ssize(failures), true,
+               [&](std::int64_t n) { failures[n] = audit_path(oracle, n, paths.frames[n], paths.scores[n]); });
+  const auto first =
+      std::find_if(failures.begin(), failures.end(), [](const auto& failure) { return failure.has_value(); });
+  return first == failures.end() ? std::nullopt : *first;
+}
+
+}  // namespace rnntlab::harness

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "harness/run/trial.hpp"
+
+namespace rnntlab::harness {
+
+/// Best paths on the host, whatever layout they were found in.
+struct Paths {
+  std::vector<std::vector<int>> frames;  ///< For each label of each utterance.
+  std::vector<float> scores;
+  std::optional<std::string> fault;  ///< Something that the backend wrote, or left, where it should not have.
+};
+
+/// Aligns what is placed, in a workspace of its own.
+Paths align_placed(const Backend& backend, const Batch& batch, const Placement& placement, const RunOptions& options);
+
+/// Aligns CTC scores through CtcStream, holding only `chunk_frames` frames of one utterance at a time.
+Paths align_streamed(const Backend& backend, const Batch& batch, std::int64_t chunk_frames);
+
+}  // namespace rnntlab::harness
