@@ -1,0 +1,58 @@
+add_library(textbook OBJECT plugins/textbook_ctc.cpp plugins/textbook_rnnt.cpp)
+target_link_libraries(textbook PRIVATE rnntlab_internal)
+
+function(add_test_library name source)
+  add_library(${name} MODULE plugins/${source})
+  target_link_libraries(${name} PRIVATE rnntlab_internal textbook)
+  target_compile_definitions(${name} PRIVATE ${ARGN})
+  add_dependencies(rnntlab_tests ${name})
+endfunction()
+
+add_executable(rnntlab_tests
+  alignment_test.cpp
+  arithmetic_test.cpp
+  backend_test.cpp
+  bench_test.cpp
+  c_api_test.cpp
+  case_folder_test.cpp
+  ctc_stream_test.cpp
+  loading_test.cpp
+  property_test.cpp
+  reference_test.cpp
+  report_test.cpp
+  stored_files_test.cpp
+  support.cpp
+  survival_test.cpp
+  sweep_test.cpp
+  wrong_kernels_test.cpp)
+target_link_libraries(rnntlab_tests PRIVATE rnntlab_benchmarks rnntlab_reports GTest::gtest_main)
+target_compile_options(rnntlab_tests PRIVATE $<$<CONFIG:Release>:-O0>)
+set_target_properties(rnntlab_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+add_dependencies(rnntlab_tests rnntlab_command)
+
+add_test_library(wrong wrong.cpp)
+add_test_library(fatal fatal.cpp)
+add_test_library(transducer peer_lookalike.cpp)
+add_test_library(ctc peer_lookalike.cpp CTC)
+add_test_library(future unusable.c FUTURE)
+add_test_library(partial unusable.c PARTIAL)
+add_test_library(no_interface unusable.c)
+
+if(RNNTLAB_HAS_CUDA)
+  add_test_library(wrong_gpu wrong_gpu.cu)
+  target_link_libraries(wrong_gpu PRIVATE rnntlab)
+  target_sources(rnntlab_tests PRIVATE warp_rnnt_test.cpp)
+  target_link_libraries(rnntlab_tests PRIVATE warp_rnnt)
+endif()
+
+add_custom_command(TARGET rnntlab_tests POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/data ${PROJECT_BINARY_DIR}/test-data)
+
+include(GoogleTest)
+gtest_discover_tests(rnntlab_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+
+# A program without the sanitizers' runtime cannot load a library built with it.
+if(NOT RNNTLAB_SANITIZE)
+  add_test(NAME InstalledPackage.BuildsTheExamples
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
+endif()

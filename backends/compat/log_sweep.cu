@@ -14,21 +14,26 @@ class LogRecorder {
   using Memory = typename RowWriter<kDirection, float>::Memory;
 
   __device__ LogRecorder(Target logs, const Utterance& utterance, const Lane<kDirection>& lane, Memory& memory)
-      : logs_(logs), writer_(utterance, lane, memory) {}
+      : writer_(utterance, lane, memory, logs) {}
 
   __device__ __forceinline__ void record(int i, Scaled node, core::Share /*share*/) {
     const float log = (__log2f(node.mantissa) + static_cast<float>(node.exponent)) * (1 / core::kLog2E);
-    writer_.put(i, core::is_zero(node) ? -INFINITY : log);
+    logs_[i] = core::is_zero(node) ? -INFINITY : log;
   }
 
-  __device__ __forceinline__ void end_chunk(int ordinal) {
-    writer_.flush(ordinal, [&](std::int64_t cell, float log) { logs_[cell] = log; });
+  __device__ __forceinline__ void end_chunk(int /*ordinal*/) {
+    flush();
+    writer_.put(logs_);
   }
 
-  __device__ void finish(Scaled /*value*/) {}
+  __device__ void finish(Scaled /*value*/) { flush(); }
 
  private:
-  float* logs_;
+  __device__ __forceinline__ void flush() {
+    writer_.flush([](float* cell, float log, bool wanted) { store_if(cell, log, wanted); });
+  }
+
+  float logs_[kChunkSteps];
   RowWriter<kDirection, float> writer_;
 };
 
@@ -43,6 +48,7 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
                  float* betas) {
   using Alpha = WithLogs<typename Sweeps::Alpha>;
   using Beta = WithLogs<typename Sweeps::Beta>;
+  admit_next_kernel();
   const std::int64_t pair = blockIdx.x / 2;
   const bool is_whole = pair < batch.utterances();
   const bool is_alpha = blockIdx.x % 2 == 0;
@@ -71,7 +77,9 @@ void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source,
 
 void sweep_with_logs(const core::Plan& plan, float* alphas, float* betas) {
   if (!is_gathered(plan.problem.layout)) return launch_sweep<StoredSweeps>(plan, plan.workspace, alphas, betas);
-  launch_sweep<GatheredSweeps<float>>(plan, static_cast<const float*>(plan.problem.scores), alphas, betas);
+  const auto* scores = static_cast<const float*>(plan.problem.scores);
+  if (misalignment<2>(scores) == 0) return launch_sweep<GatheredSweeps<float, true>>(plan, scores, alphas, betas);
+  launch_sweep<GatheredSweeps<float, false>>(plan, scores, alphas, betas);
 }
 
 }  // namespace rnntlab::compat

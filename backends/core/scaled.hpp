@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -41,6 +42,16 @@ RNNTLAB_HOST_DEVICE Number larger(Number a, Number b) {
 template <class Number>
 RNNTLAB_HOST_DEVICE Number smaller(Number a, Number b) {
   return a < b ? a : b;
+}
+
+RNNTLAB_HOST_DEVICE float larger_or_nan(float x, float floor) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(x), "f"(floor));
+  return result;
+#else
+  return x < floor ? floor : x;
+#endif
 }
 
 RNNTLAB_HOST_DEVICE float fast_exp2(float x) {
@@ -86,15 +97,15 @@ RNNTLAB_HOST_DEVICE float power_of_two(std::int32_t exponent) {
 RNNTLAB_HOST_DEVICE Scaled from_log(float x, float correction = 0) {
   constexpr float kLog2ERemainder = 1.925963033500011e-8F;
   constexpr float kRounder = 12582912.0F;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits.
-  const bool impossible = x < -kLogLimit;
-  const float legal = x > kLogLimit ? NAN : x;
-  const float rounded = fmaf(legal, kLog2E, kRounder);
-  float fraction = fmaf(legal, kLog2ERemainder, fmaf(legal, kLog2E, kRounder - rounded));
-  if (correction != 0) fraction = fmaf(correction, kLog2E, fraction);
+  const float bounded = larger_or_nan(x, -kLogLimit);
+  const float rounded = fmaf(bounded, kLog2E, kRounder);
+  float fraction = fmaf(bounded, kLog2ERemainder, fmaf(bounded, kLog2E, kRounder - rounded));
+  if (correction != 0 && x >= -kLogLimit) fraction = fmaf(correction, kLog2E, fraction);
+  // Past the limit this product overflows, and 0 times it is NaN. On a GPU that is cheaper than a test.
+  fraction = fmaf(bounded * (FLT_MAX / (1.001F * kLogLimit)), 0, fraction);
   // Taking only the mantissa field keeps a NaN's exponent small enough to add.
   const std::int32_t exponent = (same_bits<std::int32_t>(rounded) & 0x7FFFFF) - 0x400000;
-  const float mantissa = fast_exp2(fraction);
-  return {impossible ? 1.0F : mantissa, impossible ? kZeroExponent : exponent};
+  return {fast_exp2(fraction), x < -kLogLimit ? kZeroExponent : exponent};
 }
 
 RNNTLAB_HOST_DEVICE Scaled operator*(Scaled a, Scaled b) {
@@ -147,7 +158,7 @@ RNNTLAB_HOST_DEVICE Scaled renormalised(Scaled x) {
 
 /// part / whole, for a part no greater than the whole.
 RNNTLAB_HOST_DEVICE float fraction_of(Scaled part, Scaled whole) {
-  return part.mantissa / whole.mantissa * power_of_two(part.exponent - whole.exponent);
+  return fast_divide(part.mantissa, whole.mantissa) * power_of_two(part.exponent - whole.exponent);
 }
 
 RNNTLAB_HOST_DEVICE double to_log(Scaled x) {

@@ -55,8 +55,7 @@ class BestPath {
       labels[i] = score(i, columns_.label);
       normalisers[i] = is_taken(i) ? job_.aligner.normaliser(n, first + i) : core::no_normaliser();
     }
-    core::CtcDecisions& stored =
-        job_.aligner.decisions_at(n, lane_.chunk(ordinal), min(lane_.column, lane_.last_column));
+    core::CtcDecisions& stored = job_.aligner.decisions_at(n, lane_.chunk(ordinal), lane_.nearest_column());
     core::CtcDecisions decisions = lane_.is_live() && first < job_.run.begin ? stored : 0;
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {

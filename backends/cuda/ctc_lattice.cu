@@ -76,8 +76,8 @@ class CtcSweep {
   __device__ __forceinline__ void fetch(int ordinal) {
     const int lane = threadIdx.x % kWarpSize;
     const int first = ordinal * kChunkSteps - job_.half.idle_steps;
-    const int label_steps = column_ < job_.half.labels() ? steps_ : 0;
     const Scaled* label = row_ + job_.half.label_slot(column_);
+    const int label_steps = column_ < job_.half.labels() ? steps_ : 0;
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i, label += stride_) {
       copy_or_set(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, label_steps),
@@ -130,7 +130,7 @@ class CtcFlow {
     const core::CtcShares shares = reader_.read(ordinal);
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i, next_ += stride_) {
-      if (ordinal * kChunkSteps + i < steps_) *next_ = occupancy_;
+      store_if(next_, occupancy_, ordinal * kChunkSteps + i < steps_);
       const int step = Lane<kDirection>::slot(i);
       const core::CtcFlow flow =
           core::ctc_flow(occupancy_, shares.into_blank.at[step], shares.into_label.at[step], may_skip_);
@@ -157,12 +157,16 @@ __device__ void walk_half(const CtcJob& job) {
 
 __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
     sweep_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, bool keep_shares) {
+  await_previous_kernel();
+  admit_next_kernel();
   const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
   walk_half<CtcSweep>({batch, workspace, half, keep_shares, {}});
 }
 
 __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
     flow_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, core::CostWriter costs, bool want_occupancies) {
+  await_previous_kernel();
+  admit_next_kernel();
   const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
   const Outcome outcome = join(batch, half.utterance, [&](int u) {
     const ArcPair<Scaled> paths = core::paths_through_cut(batch, workspace, half, u);
@@ -179,14 +183,15 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
 }  // namespace
 
 void sweep(const core::CtcPlan& plan, bool keep_shares) {
-  RNNTLAB_CUDA_CHECK(launch(sweep_kernel, walk_grid<CtcSweep>(2 * plan.problem.utterances, plan.problem.columns),
+  RNNTLAB_CUDA_CHECK(launch(sweep_kernel,
+                            walk_grid<CtcSweep>(2 * plan.problem.utterances, plan.problem.columns).overlapping(),
                             stream_of(plan.problem), plan.batch, plan.workspace, keep_shares));
 }
 
 void flow(const core::CtcPlan& plan, bool want_occupancies) {
-  RNNTLAB_CUDA_CHECK(launch(flow_kernel, walk_grid<CtcFlow>(2 * plan.problem.utterances, plan.problem.columns),
-                            stream_of(plan.problem), plan.batch, plan.workspace, core::CostWriter::of(plan.problem),
-                            want_occupancies));
+  RNNTLAB_CUDA_CHECK(launch(
+      flow_kernel, walk_grid<CtcFlow>(2 * plan.problem.utterances, plan.problem.columns).overlapping(),
+      stream_of(plan.problem), plan.batch, plan.workspace, core::CostWriter::of(plan.problem), want_occupancies));
 }
 
 }  // namespace rnntlab::cuda

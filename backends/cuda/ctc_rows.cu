@@ -69,6 +69,7 @@ __global__ void __launch_bounds__(kRowThreads)
                  bool norm_by_times, const Element* logits, Element* gradients) {
   constexpr int kPerLane = kCtcSegmentClasses / kWarpSize;
   __shared__ unsigned block_sums[kCtcRowWarps][kCtcSegmentClasses];
+  await_previous_kernel();
   const int segments = ceil_div(batch.row_width(), kCtcSegmentClasses);
   const std::int64_t row = warp_index() / segments;
   const std::int64_t n = row / workspace.frames;
@@ -134,8 +135,8 @@ void write_frames(const core::CtcPlan& plan) {
   const Grid grid = warp_for_each(problem.utterances * problem.frames * ceil_div(problem.classes, kCtcSegmentClasses));
   with_element(problem.element_type, [&]<class Element>(Element) {
     const auto* logits = problem.input == InputKind::kLogits ? static_cast<const Element*>(problem.scores) : nullptr;
-    RNNTLAB_CUDA_CHECK(launch(write_kernel<Element>, grid, stream_of(problem), plan.batch, plan.workspace, plan.rows,
-                              core::GradientRule::of(problem), problem.norm_by_times, logits,
+    RNNTLAB_CUDA_CHECK(launch(write_kernel<Element>, grid.overlapping(), stream_of(problem), plan.batch, plan.workspace,
+                              plan.rows, core::GradientRule::of(problem), problem.norm_by_times, logits,
                               static_cast<Element*>(problem.gradients)));
   });
 }

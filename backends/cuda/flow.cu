@@ -18,11 +18,11 @@ using core::ArcPair;
 struct PosteriorOutput {
   static constexpr bool kHasPadding = false;
   using Value = ArcPair<float>;
-  Value* posteriors;
+  Value* cells;
 
   __device__ void start(std::int64_t /*n*/) {}
   __device__ Value convert(ArcPair<float> value) const { return value; }
-  __device__ void store(std::int64_t cell, Value value) const { posteriors[cell] = value; }
+  __device__ static void store(void* cell, Value value, bool wanted = true) { store_if(cell, value, wanted); }
 };
 
 /// The finished gradient of a gathered layout.
@@ -30,7 +30,7 @@ template <class Element, bool kAligned>
 struct GradientOutput {
   static constexpr bool kHasPadding = true;
   using Value = ArcPair<Element>;
-  Element* gradients;
+  Value* cells;
   core::GradientRule rule;
   float weight = 1;
 
@@ -41,12 +41,12 @@ struct GradientOutput {
     return {static_cast<Element>(gradient.blank), static_cast<Element>(gradient.label)};
   }
 
-  __device__ void store(std::int64_t cell, Value value) const {
+  __device__ static void store(void* cell, Value value, bool wanted = true) {
     if constexpr (kAligned) {
-      store_whole(gradients + 2 * cell, value);
-    } else {
-      gradients[2 * cell] = value.blank;
-      gradients[2 * cell + 1] = value.label;
+      store_if(cell, value, wanted);
+    } else if (wanted) {
+      static_cast<Element*>(cell)[0] = value.blank;
+      static_cast<Element*>(cell)[1] = value.label;
     }
   }
 };
@@ -79,27 +79,36 @@ class Flow {
       : output_(job.output),
         reader_(memory.reader, job.workspace.shares_at(job.utterance, lane.chunk(0), lane.column),
                 kDirection * job.utterance.columns, stored_ordinals(job.utterance, lane), lane.chunks.size()),
-        writer_(job.utterance, lane, memory.writer),
+        writer_(job.utterance, lane, memory.writer, job.output.cells),
         occupancy_(lane.is_live()
                        ? core::fraction_of(job.workspace.paths_through_cut(job.utterance, lane.column), job.total)
                        : 0) {}
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
     const PerStep<core::Share> shares = reader_.read(ordinal);
+    flush();
+    typename Output::Value made[kChunkSteps];
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
       const ArcPair<float> parts = core::split(occupancy_, shares.at[Lane<kDirection>::slot(i)]);
       const float received = link.pass(i, parts.label);
       // Toward the end a node divides among its own arcs; toward the start, among those that enter it.
-      writer_.put(i, output_.convert({parts.blank, kDirection > 0 ? parts.label : received}));
+      made[i] = output_.convert({parts.blank, kDirection > 0 ? parts.label : received});
       occupancy_ = parts.blank + received;
     }
-    writer_.flush(ordinal, [&](std::int64_t cell, typename Output::Value value) { output_.store(cell, value); });
+    writer_.put(made);
   }
 
-  __device__ void finish() { wait_for_copies<0>(); }
+  __device__ void finish() {
+    flush();
+    wait_for_copies<0>();
+  }
 
  private:
+  __device__ __forceinline__ void flush() {
+    writer_.flush([](auto* cell, auto value, bool wanted) { Output::store(cell, value, wanted); });
+  }
+
   __device__ static ChunkRange stored_ordinals(const Utterance& utterance, const Lane<kDirection>& lane) {
     if (!lane.is_live()) return {0, 0};
     const auto [begin, end] = core::chunks_of_columns(utterance, lane.column, lane.column).within(lane.chunks);
@@ -127,12 +136,12 @@ __device__ void zero_padding(const Output& output, const Utterance& utterance, i
   if (utterance.columns < utterance.row_stride) {
     for (int t = thread / kWarpSize; t < utterance.frames; t += threads / kWarpSize) {
       for (int u = utterance.columns + thread % kWarpSize; u < utterance.row_stride; u += kWarpSize) {
-        output.store(utterance.cell(t, u), zero);
+        output.store(output.cells + utterance.cell(t, u), zero);
       }
     }
   }
   for (std::int64_t cell = utterance.cell(utterance.frames, 0) + thread; cell < utterance.end_cell; cell += threads) {
-    output.store(cell, zero);
+    output.store(output.cells + cell, zero);
   }
 }
 
@@ -141,6 +150,8 @@ template <class Output>
 __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
     flow_kernel(core::BatchIndex batch, core::Workspace workspace, core::CostWriter costs, Output output,
                 int clearing_blocks) {
+  await_previous_kernel();
+  if (!Output::kHasPadding) admit_next_kernel();
   if (Output::kHasPadding && blockIdx.x >= 2 * batch.utterances()) {
     const int block = static_cast<int>(blockIdx.x - 2 * batch.utterances());
     return zero_padding(output, batch.utterance(block / clearing_blocks), block % clearing_blocks, clearing_blocks);
@@ -160,7 +171,8 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
   } else {
     for (int t = first_half; t < utterance.frames; t += 2) {
       for (int u = threadIdx.x; u < utterance.columns; u += blockDim.x) {
-        output.store(utterance.cell(t, u), output.convert(core::failed_posteriors(utterance, outcome.status, t, u)));
+        output.store(output.cells + utterance.cell(t, u),
+                     output.convert(core::failed_posteriors(utterance, outcome.status, t, u)));
       }
     }
   }
@@ -180,8 +192,8 @@ void launch_flow(const core::Plan& plan, core::CostWriter costs, Output output, 
   const int clearing_blocks = static_cast<int>(
       clears ? std::min<std::int64_t>(ceil_div(padded_cells, kCellsPerClearingBlock), kMaxClearingBlocks) : 0);
   const Grid grid = walk_grid<Flow<kTowardEnd, Output>>((2 + clearing_blocks) * problem.utterances, problem.columns);
-  RNNTLAB_CUDA_CHECK(launch(flow_kernel<Output>, grid, stream_of(problem), plan.batch, plan.workspace, costs, output,
-                            clearing_blocks));
+  RNNTLAB_CUDA_CHECK(launch(flow_kernel<Output>, grid.overlapping(), stream_of(problem), plan.batch, plan.workspace,
+                            costs, output, clearing_blocks));
 }
 
 }  // namespace
@@ -198,9 +210,9 @@ void flow(const core::Plan& plan, core::CostWriter costs, bool clear_padding) {
   const Problem& problem = plan.problem;
   if (!is_gathered(problem.layout)) return launch_flow(plan, costs, PosteriorOutput{plan.workspace.posteriors}, false);
   with_element(problem.element_type, [&]<class Element>(Element) {
-    auto* gradients = static_cast<Element*>(problem.gradients);
+    auto* gradients = static_cast<ArcPair<Element>*>(problem.gradients);
     const auto rule = core::GradientRule::of(problem);
-    if (misalignment<2>(gradients) == 0)
+    if (misalignment<2>(static_cast<Element*>(problem.gradients)) == 0)
       return launch_flow(plan, costs, GradientOutput<Element, true>{gradients, rule}, clear_padding);
     launch_flow(plan, costs, GradientOutput<Element, false>{gradients, rule}, clear_padding);
   });

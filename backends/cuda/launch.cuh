@@ -16,7 +16,24 @@ struct Grid {
   std::int64_t blocks;
   int threads;
   std::size_t shared_bytes = 0;
+  bool overlaps_previous = false;
+
+  /// Lets the launch proceed while the kernel before it ends. The kernel must begin with `await_previous_kernel`.
+  Grid overlapping(bool wanted = true) const { return {blocks, threads, shared_bytes, wanted}; }
 };
+
+__device__ __forceinline__ void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets an overlapping kernel take its place on the GPU now, and wait there.
+__device__ __forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 template <class Integer>
 RNNTLAB_HOST_DEVICE constexpr Integer ceil_div(Integer count, std::type_identity_t<Integer> size) {
@@ -44,6 +61,18 @@ cudaError_t launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream
   config.blockDim = dim3(static_cast<unsigned>(grid.threads));
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
+  // Earlier runtimes cannot capture such a launch in a graph, and code for earlier GPUs does not wait.
+#if CUDART_VERSION >= 12030
+  cudaLaunchAttribute overlap{};
+  if (grid.overlaps_previous) {
+    cudaFuncAttributes compiled{};
+    RNNTLAB_CUDA_CHECK(cudaFuncGetAttributes(&compiled, kernel));
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    config.attrs = &overlap;
+    config.numAttrs = compiled.ptxVersion >= 90 ? 1 : 0;
+  }
+#endif
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

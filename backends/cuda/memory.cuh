@@ -59,6 +59,25 @@ __device__ __forceinline__ void store_whole(void* address, const Value& value) {
   *static_cast<Word*>(address) = word;
 }
 
+/// To global memory, if `wanted`. Predicated by hand, so that the compiler does not move the address behind a branch.
+template <class Value>
+__device__ __forceinline__ void store_if(void* global, const Value& value, bool wanted) {
+#ifdef __CUDA_ARCH__
+  const std::size_t address = __cvta_generic_to_global(global);
+  if constexpr (sizeof(Value) == 8) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.b64 [%0], %1; }" ::"l"(address),
+                 "l"(core::same_bits<std::uint64_t>(value)), "r"(static_cast<int>(wanted))
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.b32 [%0], %1; }" ::"l"(address),
+                 "r"(core::same_bits<std::uint32_t>(value)), "r"(static_cast<int>(wanted))
+                 : "memory");
+  }
+#else
+  if (wanted) store_whole(global, value);
+#endif
+}
+
 /// Elements [begin, end) of a vector at any alignment, with zeros for the others, which are not read.
 template <class Element>
 __device__ __forceinline__ Vector<std::uint32_t> load_some(const Element* address, int begin, int end) {
@@ -141,6 +160,19 @@ __device__ __forceinline__ void copy_or_set(Value* shared, const Value* global, 
   if (!wanted) store_whole(shared, otherwise);
 }
 
+/// The same with zeros, in one instruction.
+template <class Value>
+__device__ __forceinline__ void copy_or_zero(Value* shared, const Value* global, bool wanted) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))),
+      "l"(global), "r"(wanted ? static_cast<int>(sizeof(Value)) : 0), "n"(sizeof(Value))
+      : "memory");
+#else
+  copy_or_set(shared, global, wanted, Value{});
+#endif
+}
+
 __device__ __forceinline__ void end_copy_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");
@@ -152,6 +184,18 @@ template <int kPending>
 __device__ __forceinline__ void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+/// The same address, which the compiler must now keep in a register. Left alone it rebuilds a shared address wherever
+/// it is used, from a special register that is slow to read. For the whole warp.
+template <class Element>
+__device__ __forceinline__ Element* pinned_to_register(Element* shared) {
+#ifdef __CUDA_ARCH__
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  return static_cast<Element*>(__cvta_shared_to_generic(__shfl_xor_sync(0xFFFFFFFFU, address, 0)));
+#else
+  return shared;
 #endif
 }
 

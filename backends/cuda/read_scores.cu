@@ -121,8 +121,9 @@ void normalise_logits(const core::Plan& plan) {
   with_element(plan.problem.element_type, [&]<class Element>(Element) {
     const std::int64_t row_bytes = plan.batch.row_width() * sizeof(Element);
     const std::int64_t busy_lanes = ceil_div(row_bytes, kVectorBytes * kVectorsInFlight);
-    // Rows of whole vectors are not staged: a thread to a row would put every thread on the same few banks.
-    if (row_bytes <= kMaxStagedRowBytes && row_bytes % kVectorBytes != 0) return launch_normalise<Element, 1>(plan);
+    // Rows of an even number of vectors are not staged: a thread to a row would put every thread on the same few banks.
+    if (row_bytes <= kMaxStagedRowBytes && row_bytes % (2 * kVectorBytes) != 0)
+      return launch_normalise<Element, 1>(plan);
     if (busy_lanes <= 2) return launch_normalise<Element, 2>(plan);
     if (busy_lanes < 8) return launch_normalise<Element, 4>(plan);
     if (busy_lanes < 32) return launch_normalise<Element, 8>(plan);

@@ -25,23 +25,24 @@ class ShareReader {
   }
 
   __device__ __forceinline__ Shares read(int ordinal) {
-    fetch(ordinal + kAhead);
-    wait_for_copies<kAhead>();
-    // The slot that is filled next is the one that has waited longest.
+    wait_for_copies<kAhead - 1>();
+    // After the slot that is filled next comes the one that has waited longest.
+    const int oldest = head_ == kAhead ? 0 : head_ + 1;
     Vector<Piece, kPieces> pieces;
 #pragma unroll
-    for (int i = 0; i < kPieces; ++i) pieces.at[i] = load_whole<Piece>(slot(i));
+    for (int i = 0; i < kPieces; ++i) pieces.at[i] = load_whole<Piece>(slot(oldest, i));
+    fetch(ordinal + kAhead);
     return core::same_bits<Shares>(pieces);
   }
 
  private:
-  __device__ Piece* slot(int piece) const { return ring_ + (head_ * kPieces + piece) * kWarpSize; }
+  __device__ Piece* slot(int chunk, int piece) const { return ring_ + (chunk * kPieces + piece) * kWarpSize; }
 
   __device__ __forceinline__ void fetch(int ordinal) {
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
       // Where no share is stored the occupancy is 0, but 0 times a stale NaN is not.
-      copy_or_set(slot(i), reinterpret_cast<const Piece*>(next_) + i, stored_.contains(ordinal), Piece{});
+      copy_or_zero(slot(head_, i), reinterpret_cast<const Piece*>(next_) + i, stored_.contains(ordinal));
     }
     end_copy_group();
     next_ += stride_;

@@ -7,6 +7,8 @@ namespace {
 template <class Sweeps>
 __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
     sweep_kernel(core::BatchIndex batch, typename Sweeps::Source source, core::Workspace workspace, bool keep_shares) {
+  await_previous_kernel();
+  admit_next_kernel();
   const Utterance utterance = batch.utterance(blockIdx.x / 2);
   if (utterance.has_valid_lengths()) Sweeps::run(blockIdx.x % 2 == 0, utterance, source, workspace, keep_shares);
 }
@@ -14,8 +16,8 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
 template <class Sweeps>
 void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source, bool keep_shares) {
   const Grid grid = walk_grid<typename Sweeps::Alpha>(2 * plan.problem.utterances, plan.problem.columns);
-  RNNTLAB_CUDA_CHECK(
-      launch(sweep_kernel<Sweeps>, grid, stream_of(plan.problem), plan.batch, source, plan.workspace, keep_shares));
+  RNNTLAB_CUDA_CHECK(launch(sweep_kernel<Sweeps>, grid.overlapping(plan.problem.layout != Layout::kGather),
+                            stream_of(plan.problem), plan.batch, source, plan.workspace, keep_shares));
 }
 
 }  // namespace
@@ -23,7 +25,9 @@ void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source,
 void sweep(const core::Plan& plan, bool keep_shares) {
   if (!is_gathered(plan.problem.layout)) return launch_sweep<StoredSweeps>(plan, plan.workspace, keep_shares);
   with_element(plan.problem.element_type, [&]<class Element>(Element) {
-    launch_sweep<GatheredSweeps<Element>>(plan, static_cast<const Element*>(plan.problem.scores), keep_shares);
+    const auto* scores = static_cast<const Element*>(plan.problem.scores);
+    if (misalignment<2>(scores) == 0) return launch_sweep<GatheredSweeps<Element, true>>(plan, scores, keep_shares);
+    launch_sweep<GatheredSweeps<Element, false>>(plan, scores, keep_shares);
   });
 }
 

@@ -39,11 +39,10 @@ class Sweep {
   }
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
-    fetch(ordinal + kArcChunksAhead);
-    wait_for_copies<kArcChunksAhead>();
+    wait_for_copies<kArcChunksAhead - 1>();
     core::ArcPair<Value> arcs[kChunkSteps];
-#pragma unroll
-    for (int i = 0; i < kChunkSteps; ++i) arcs[i] = reader_.read(ordinal, i);
+    reader_.read(ordinal, arcs);
+    fetch(ordinal + kArcChunksAhead);
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
       const Value by_label =
@@ -131,8 +130,9 @@ struct SweepsToCut {
   }
 };
 
-template <class Element>
-using GatheredSweeps = SweepsToCut<GatheredArcReader<kTowardEnd, Element>, GatheredArcReader<kTowardStart, Element>>;
+template <class Element, bool kAligned>
+using GatheredSweeps =
+    SweepsToCut<GatheredArcReader<kTowardEnd, Element, kAligned>, GatheredArcReader<kTowardStart, Element, kAligned>>;
 using StoredSweeps = SweepsToCut<StoredArcReader<kTowardEnd>, StoredArcReader<kTowardStart>>;
 
 }  // namespace rnntlab::cuda

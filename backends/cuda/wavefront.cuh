@@ -5,6 +5,7 @@
 #include "core/diagonals.hpp"
 #include "core/workspace.hpp"
 #include "cuda/launch.cuh"
+#include "cuda/memory.cuh"
 #include "cuda/reduce.cuh"
 
 // Walks a block over the diagonals of one lattice. A thread owns a column and takes its neighbour's value by shuffle.
@@ -31,11 +32,19 @@ struct Lane {
   ChunkRange chunks;
 
   __device__ bool is_live() const { return column <= last_column; }
+  /// Threads past the lattice's edge read the last column's arcs, and so take the same branches as their warp. That
+  /// column's label arcs are zero, so nothing crosses to them or back.
+  __device__ int nearest_column() const { return min(column, last_column); }
   __device__ int chunk(int ordinal) const { return kDirection > 0 ? chunks.begin + ordinal : chunks.end - 1 - ordinal; }
 
   /// The frame at which a column stands at a tick.
   __device__ int frame(int tick, int of_column) const {
     return (kDirection > 0 ? chunks.begin * kChunkSteps + tick : chunks.end * kChunkSteps - 1 - tick) - of_column;
+  }
+
+  /// The first tick at which a column stands inside a lattice of so many frames. It stays for as many ticks.
+  __device__ int entry(int of_column, int frames) const {
+    return kDirection > 0 ? -frame(0, of_column) : frame(0, of_column) - frames + 1;
   }
 
   /// The columns of the warp that reach any one frame first and last.
@@ -53,6 +62,7 @@ __device__ __forceinline__ bool is_below(int index, int count) {
 /// Carries values between neighbouring columns for one chunk.
 template <int kDirection, class Value>
 struct Link {
+  bool is_receiver;
   PerStep<Value> from_neighbour_warp;
   PerStep<Value> sent;
 
@@ -60,7 +70,7 @@ struct Link {
   __device__ __forceinline__ Value pass(int i, Value value) {
     sent.at[i] = value;
     const Value received = shuffle(value);
-    return threadIdx.x % kWarpSize == (kDirection > 0 ? 0 : kWarpSize - 1) ? from_neighbour_warp.at[i] : received;
+    return is_receiver ? from_neighbour_warp.at[i] : received;
   }
 
  private:
@@ -99,12 +109,24 @@ struct FrameSchedule {
 template <class Walker>
 struct WarpMemory {
   typename Walker::Memory walker;
+  PerStep<typename Walker::Value> from_strip;
+  PerStep<typename Walker::Value> nothing;  ///< What an idle neighbour sends.
   PerStep<typename Walker::Value>
       edges[2];  ///< By the chunk's parity: the neighbour reads one as this warp writes the other.
 };
 
+/// By the whole warp.
+template <class Value>
+__device__ void copy_edge(PerStep<Value>& to, const PerStep<Value>& from) {
+  __syncwarp();
+  if (threadIdx.x % kWarpSize < kChunkSteps) to.at[threadIdx.x % kWarpSize] = from.at[threadIdx.x % kWarpSize];
+  __syncwarp();
+}
+
 /// A Walker is built for each strip from `(job, lane, its warp's shared memory)`, told to `advance(ordinal, link)` over
 /// each chunk of its warp, and then to `finish()`. `strip_edges` is global scratch with an entry for each chunk.
+///
+/// A walker should keep `advance` free of branches: its loads and stores then fill the waits for its shuffles.
 template <class Walker, class Job, class Schedule>
 __device__ void walk(const Job& job, const Schedule& schedule, void* strip_edges) {
   constexpr int kDirection = Walker::kDirection;
@@ -116,7 +138,10 @@ __device__ void walk(const Job& job, const Schedule& schedule, void* strip_edges
   const int columns = schedule.columns();
   const int strips = ceil_div(columns, width);
 
-  WarpMemory<Walker>* memory = dynamic_shared<WarpMemory<Walker>>() + warp;
+  WarpMemory<Walker>* memory = pinned_to_register(dynamic_shared<WarpMemory<Walker>>() + warp);
+
+  if (threadIdx.x % kWarpSize < kChunkSteps) memory->nothing.at[threadIdx.x % kWarpSize] = Walker::nothing();
+  __syncwarp();
 
   const auto chunks_from = [&](int first, int count) {
     if (!is_below(first, columns)) return ChunkRange{0, 0};
@@ -134,7 +159,7 @@ __device__ void walk(const Job& job, const Schedule& schedule, void* strip_edges
     const int rank = kDirection > 0 ? warp : live_warps - 1 - warp;
     const int wait = rank + (kDirection > 0 ? lane.chunks.begin - strip.begin : strip.end - lane.chunks.end);
     const bool feeds_strip = rank == live_warps - 1 && pass + 1 < strips;
-    const bool is_sender = threadIdx.x % kWarpSize == (kDirection > 0 ? kWarpSize - 1 : 0);
+    const bool is_sender = lane.column - first == (kDirection > 0 ? kWarpSize - 1 : 0);
 
     Walker walker(job, lane, memory->walker);
     const int rounds = strip.size() == 0 ? 0 : strip.size() + live_warps - 1;
@@ -142,17 +167,17 @@ __device__ void walk(const Job& job, const Schedule& schedule, void* strip_edges
       if (is_below(ordinal, lane.chunks.size())) {
         const int chunk = lane.chunk(ordinal);
         Link<kDirection, typename Walker::Value> link;
-        if (!fed.contains(chunk)) {
-#pragma unroll
-          for (auto& value : link.from_neighbour_warp.at) value = Walker::nothing();
-        } else if (rank > 0) {
-          link.from_neighbour_warp = memory[-kDirection].edges[chunk & 1];
-        } else {
-          link.from_neighbour_warp = static_cast<const Edge*>(strip_edges)[chunk];
+        link.is_receiver = lane.column - first == (kDirection > 0 ? 0 : kWarpSize - 1);
+
+        const Edge* incoming = fed.contains(chunk) ? &memory[-kDirection].edges[chunk & 1] : &memory->nothing;
+        if (rank == 0 && fed.contains(chunk)) {
+          copy_edge(memory->from_strip, static_cast<const Edge*>(strip_edges)[chunk]);
+          incoming = &memory->from_strip;
         }
+        link.from_neighbour_warp = *incoming;
         walker.advance(ordinal, link);
         if (is_sender) memory->edges[chunk & 1] = link.sent;
-        if (is_sender && feeds_strip) static_cast<Edge*>(strip_edges)[chunk] = link.sent;
+        if (feeds_strip) copy_edge(static_cast<Edge*>(strip_edges)[chunk], memory->edges[chunk & 1]);
       }
       __syncthreads();
     }

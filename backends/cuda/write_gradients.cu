@@ -63,6 +63,8 @@ __global__ void __launch_bounds__(kGradientThreads)
     log_prob_gradient_kernel(core::BatchIndex batch, const ArcPair<float>* posteriors, core::GradientRule rule,
                              Element* gradients, FastDivisor by_width) {
   const Tile<Element> tile(batch, gradients, by_width);
+  await_previous_kernel();
+
   Element* out = gradients + tile.origin;
 #pragma unroll
   for (int i = 0; i < kGradientVectorsPerThread; ++i) {
@@ -160,6 +162,8 @@ __global__ void __launch_bounds__(kGradientThreads)
                           const Element* logits, Element* gradients, FastDivisor by_width) {
   constexpr int kWidth = Tile<Element>::kWidth;
   const Tile<Element> tile(batch, gradients, by_width);
+  await_previous_kernel();
+
   const RowTable table(tile.rows);
   const int width = batch.row_width();
   const Element* in = logits + tile.origin;
@@ -216,9 +220,9 @@ void write_log_prob_gradients(const core::Plan& plan) {
   with_element(plan.problem.element_type, [&]<class Element>(Element) {
     auto* gradients = static_cast<Element*>(plan.problem.gradients);
     RNNTLAB_CUDA_CHECK(launch(log_prob_gradient_kernel<Element>,
-                              {Tile<Element>::count(plan.batch, gradients), kGradientThreads}, stream_of(plan.problem),
-                              plan.batch, plan.workspace.posteriors, core::GradientRule::of(plan.problem), gradients,
-                              FastDivisor(plan.batch.row_width())));
+                              Grid{Tile<Element>::count(plan.batch, gradients), kGradientThreads}.overlapping(),
+                              stream_of(plan.problem), plan.batch, plan.workspace.posteriors,
+                              core::GradientRule::of(plan.problem), gradients, FastDivisor(plan.batch.row_width())));
   });
 }
 
@@ -229,7 +233,7 @@ void write_logit_gradients(const core::Plan& plan) {
     const Grid grid{Tile<Element>::count(plan.batch, gradients), kGradientThreads, most_rows * RowTable::kRowBytes};
     const auto kernel =
         plan.problem.clamp > 0 ? logit_gradient_kernel<Element, true> : logit_gradient_kernel<Element, false>;
-    RNNTLAB_CUDA_CHECK(launch(kernel, grid, stream_of(plan.problem), plan.batch, plan.workspace,
+    RNNTLAB_CUDA_CHECK(launch(kernel, grid.overlapping(), stream_of(plan.problem), plan.batch, plan.workspace,
                               core::GradientRule::of(plan.problem), static_cast<const Element*>(plan.problem.scores),
                               gradients, FastDivisor(plan.batch.row_width())));
   });

@@ -106,7 +106,11 @@ class Verifier {
     if (run_plainly(oracle_, 0).passed())
       return blame(check::kWorkspace, "right only if the workspace starts as zeros");
     placement_.upload(oracle_.batch(), Padding::kZero);
-    if (run_plainly(oracle_, 0).passed()) blame(check::kPaddingRead, "right only if the padding holds zeros");
+    const Judgement kindest = run_plainly(oracle_, 0);
+ if (kindest.passed()) return blame(check::kPaddingRead, "right only if the padding holds zeros");
+ // It has a fault of its own, which NaN from the padding might have hidden.
+ first_.failures = kindest.failures;
+ first_.error_map = kindest.error_map;
   }
 
   /// What is wrong with a rerun. With `same_bits`, a deterministic backend must also repeat the first run exactly.

@@ -34,7 +34,11 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
   // Autograd hands a backward any weights, and one that ignores them would pass with ones.
   if (options.command == "verify" && !options.python_functions.empty())
     flags.values.try_emplace("weights", 1, "uneven");
-  harness::override_suite(sweeps, flags);
+  if (options.case_folder.empty() && (!options.suite.empty() || !has_shape)) {
+    harness::override_suite(sweeps, flags);
+  } else {
+    sweeps.front().override_with(flags);
+  }
   return harness::expand(sweeps);
 }
 

@@ -1,0 +1,28 @@
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module QUIET)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Python's headers are missing. On Debian or Ubuntu:\n  sudo apt-get install python3-dev")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "nanobind is missing:\n  ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+
+# Two modules, so that a training run loads the loss library and nothing of the harness.
+nanobind_add_module(_losses NB_SUPPRESS_WARNINGS NOMINSIZE native/losses.cpp)
+target_link_libraries(_losses PRIVATE rnntlab)
+nanobind_add_module(_harness NB_SUPPRESS_WARNINGS native/harness.cpp)
+target_link_libraries(_harness PRIVATE rnntlab_cli)
+target_compile_options(nanobind-static PRIVATE -w)
+
+# A package in the build folder that imports as it stands, for the tests.
+set(package ${PROJECT_BINARY_DIR}/python/rnntlab)
+set_target_properties(_losses _harness PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/rnntlab rnntlab/*.py)
+foreach(module IN LISTS modules)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/rnntlab/${module} ${package}/${module} SYMBOLIC)
+endforeach()
+
+install(TARGETS _losses _harness rnntlab LIBRARY DESTINATION rnntlab COMPONENT python EXCLUDE_FROM_ALL NAMELINK_SKIP)

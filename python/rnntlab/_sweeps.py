@@ -1,0 +1,149 @@
+"""verify and bench for Python callables: the command line's sweeps, run in this process."""
+
+import json
+import os
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rnntlab._declaration import Loss, declaration_of
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Failures of one loss that look alike, shown by the smallest case that has one."""
+
+    backend: str
+    check: str
+    symptom: str
+    message: str
+    cases: int
+    shape: str
+    command: str
+    saved_to: str | None
+
+
+class Result:
+    """What `verify` or `bench` found. Print it for the tables."""
+
+    def __init__(self, arguments: list[str], losses: Mapping[str, Loss], settings: tuple[str, str, str], baseline: str):
+        from rnntlab import _harness
+        from rnntlab._kernel import Kernel
+
+        op, input, device = settings
+        kind, _, index = device.partition(":")
+        flags = ["--in-process", "--python=given", f"--op={op}", f"--input={input}"]
+        if index:
+            flags.append(f"--device={index}")
+        kernels = [Kernel(name, loss, op, input, kind, int(index) if index else None) for name, loss in losses.items()]
+        self._run = _harness.run_sweep(["rnntlab", *arguments, *flags], lambda *_: kernels)
+        self._baseline = baseline
+        if not self._run.complete:
+            raise KeyboardInterrupt
+
+    @property
+    def ok(self) -> bool:
+        """Whether something ran, and no check failed."""
+        return self._run.ok()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(
+                backend=found["backend"],
+                cases=found["cases"],
+                shape=found["shape"],
+                command=found["command"],
+                saved_to=found.get("saved_to"),
+                **found["failure"],
+            )
+            for found in json.loads(self._run.findings_json())
+        ]
+
+    @property
+    def timings(self) -> list[dict[str, object]]:
+        """For each timed case: its `backend`, its `case` settings, its median `seconds` and its `memory_bytes`."""
+        return [
+            {
+                "backend": result["backend"],
+                "case": result["case"],
+                "seconds": statistics.median(result["timing"]["samples"]),
+                "memory_bytes": result["timing"]["memory_bytes"],
+            }
+            for result in json.loads(self._run.results_json())
+            if "timing" in result
+        ]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a result file (.json), or a report (.html, .md, .csv or .svg)."""
+        self._run.save(os.fspath(path))
+
+    def __repr__(self) -> str:
+        return self._run.text(self._baseline).rstrip()
+
+
+def _settings(losses: Iterable[Loss], op: str | None, input: str | None, device: object) -> tuple[str, str, str]:
+    declared = [declaration_of(loss) for loss in losses]
+    return (
+        op or next((d.op for d in declared if d.op), "rnnt"),
+        input or next((d.input for d in declared if d.input), "logits"),
+        str(device or next((d.device for d in declared if d.device), "cpu")),
+    )
+
+
+def _flags(options: Mapping[str, object]) -> list[str]:
+    flags = []
+    for key, value in options.items():
+        if value is None:
+            continue
+        values = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+        text = ",".join(map(str, values))
+        name = key if key.startswith("benchmark_") else key.replace("_", "-")
+        flags += [f"-{key}", text] if len(key) == 1 else [f"--{name}={text}"]
+    return flags
+
+
+def _name_of(loss: Loss) -> str:
+    return getattr(loss, "__name__", type(loss).__name__).strip("<>")
+
+
+def verify(
+    fn: Loss,
+    op: str | None = None,
+    input: str | None = None,
+    device: object = None,
+    suite: str | os.PathLike[str] | None = None,
+    **options: object,
+) -> Result:
+    """Runs the harness's cases, checks and shrinking on a differentiable loss.
+
+    `fn(scores, labels, frame_lengths, label_lengths, *, blank, fastemit_lambda)` returns one cost for each utterance.
+    `op`, `input` and `device` default to what it declares, and then to "rnnt", "logits" and "cpu". `suite` defaults to
+    "ci". Any other flag of `rnntlab verify` is a keyword: `N=[1, 16]`, `dtype="f16"`, `grade="strict"`.
+    """
+    arguments = ["verify", *_flags({"suite": suite, **options})]
+    return Result(arguments, {_name_of(fn): fn}, _settings([fn], op, input, device), "")
+
+
+def bench(
+    fns: Mapping[str, Loss] | Sequence[Loss],
+    op: str | None = None,
+    input: str | None = None,
+    device: object = None,
+    suite: str | os.PathLike[str] | None = None,
+    baseline: str | None = None,
+    **options: object,
+) -> Result:
+    """Times forward plus backward of several losses side by side, with their peak memory, and checks what they give.
+
+    The arguments are as for `verify`; `suite` defaults to "quick". `backend="cuda-dense"` adds a built-in backend.
+    """
+    losses = dict(fns) if isinstance(fns, Mapping) else {_name_of(fn): fn for fn in fns}
+    if len(losses) < len(fns):
+        raise ValueError("two of the losses have the same name; pass a dict of names to losses")
+    arguments = [
+        "bench",
+        *(f"--backend={name}" for name in losses),
+        *_flags({"suite": suite, "baseline": baseline, **options}),
+    ]
+    return Result(arguments, losses, _settings(losses.values(), op, input, device), baseline or "")

@@ -1,0 +1,40 @@
+"""Small batches, and how to get a loss's gradient from one."""
+
+import torch
+
+
+def integers(values, device):
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
+def rnnt_batch(device, dtype=torch.float32, frames=9):
+    """Its labels are neither the first class nor the last, so either may be the blank."""
+    logits = torch.randn(3, frames, 5, 7, device=device).to(dtype)
+    labels = torch.randint(1, 6, (3, 4), dtype=torch.int32, device=device)
+    return logits, labels, integers([frames, 4, 7], device), integers([2, 4, 1], device)
+
+
+def ctc_batch(device, frames=12):
+    logits = torch.randn(frames, 3, 7, device=device)
+    labels = integers([[1, 1, 2, 9], [3, 4, 3, 3], [9, 9, 9, 9]], device)
+    return logits, labels, integers([frames, 9, 5], device), integers([3, 4, 0], device)
+
+
+def concatenated(labels, label_lengths):
+    return torch.cat([own[:count] for own, count in zip(labels, label_lengths, strict=True)])
+
+
+def packed(scores, frame_lengths, label_lengths):
+    lengths = zip(scores, frame_lengths, label_lengths, strict=True)
+    return torch.cat([own[:frames, : count + 1].flatten(0, 1) for own, frames, count in lengths])
+
+
+def with_gradient(loss, scores, *arguments, **options):
+    scores = scores.detach().requires_grad_()
+    value = loss(scores, *arguments, **options)
+    weights = torch.linspace(-1, 2, value.numel(), device=value.device).reshape(value.shape)
+    return value.detach(), torch.autograd.grad(value, scores, weights.to(value))[0]
+
+
+def assert_close(got, wanted, tolerance=2e-5):
+    torch.testing.assert_close(got, wanted, atol=tolerance, rtol=tolerance, check_dtype=False, check_device=False)

@@ -1,0 +1,10 @@
+import runpy
+from pathlib import Path
+
+train = runpy.run_path(str(Path(__file__).parents[1] / "examples/train_transducer.py"))["train"]
+
+
+def test_the_example_learns_to_decode_and_fastemit_makes_it_earlier():
+    plain, hurried = train(0.0), train(0.1)
+    assert min(plain.accuracy, hurried.accuracy) > 0.8
+    assert hurried.mean_emission_frame < plain.mean_emission_frame - 0.2

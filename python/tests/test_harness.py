@@ -1,0 +1,141 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rnntlab
+import torch
+from rnntlab import adapters
+
+SMALL = {"T": [3, 8], "U": 3, "lengths": "ragged"}
+
+
+@pytest.mark.parametrize("loss", [adapters.rnntlab_rnnt, adapters.rnntlab_ctc])
+def test_our_losses_pass_at_the_strict_grade(device, loss):
+    result = rnntlab.verify(loss, device=device, suite="ci", grade="strict")
+    assert result.ok, result
+
+
+def test_pytorchs_ctc_passes_ordinary_cases(device):
+    result = rnntlab.verify(adapters.torch_ctc, device=device, T=30, U=6)
+    assert result.ok, result
+
+
+def test_finds_that_log_softmax_spreads_nan_from_the_padding(device):
+    result = rnntlab.verify(adapters.torch_ctc, device=device, T=30, U=6, lengths="ragged")
+    assert [finding.check for finding in result.findings] == ["padding-read"]
+
+
+def test_finds_a_backward_that_ignores_its_weights(device):
+    class Unweighted(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, costs):
+            return costs.clone()
+
+        @staticmethod
+        def backward(ctx, weights):
+            return torch.ones_like(weights)
+
+    def unweighted(*tensors, **options):
+        return Unweighted.apply(adapters.rnntlab_rnnt(*tensors, **options))
+
+    result = rnntlab.verify(unweighted, device=device, **SMALL)
+    (finding,) = result.findings
+    assert not result.ok
+    assert (finding.check, finding.cases, finding.shape) == ("gradient", 2, "N=1 T=1 U=1 V=2")
+    assert np.load(Path(finding.saved_to, "scores.npy")).shape == (1, 1, 1, 2)
+    assert "unweighted fails 'gradient'" in str(result)
+    result.save("result.json")
+    assert json.loads(Path("result.json").read_text())["findings"][0]["cases"] == 2
+
+
+def test_an_exception_is_a_finding_and_a_refusal_a_skip():
+    def picky(scores, *tensors, **options):
+        if scores.shape[1] == 8:
+            raise NotImplementedError("too long")
+        raise ZeroDivisionError("oops")
+
+    result = rnntlab.verify(picky, **SMALL)
+    assert [finding.message for finding in result.findings] == ["ZeroDivisionError: oops"]
+    assert "NotImplementedError: too long" in str(result)
+    reduced = rnntlab.verify(lambda scores, *_, **__: scores.sum(), **SMALL)
+    assert "expected one cost for each utterance" in reduced.findings[0].message
+
+
+def test_declarations_decide_what_is_run_and_expected():
+    def scaled(*tensors, blank, fastemit_lambda):
+        costs = adapters.rnntlab_rnnt(*tensors, blank=blank, fastemit_lambda=fastemit_lambda)
+        return costs + fastemit_lambda * costs.detach()
+
+    options = {**SMALL, "fastemit_lambda": [0, 0.5], "shrink_seconds": 0}
+    assert not rnntlab.verify(scaled, **options).ok
+    assert rnntlab.verify(rnntlab.declare(fastemit_scales_cost=True)(scaled), **options).ok
+    assert "does not take fastemit_lambda" in str(rnntlab.verify(rnntlab.declare(fastemit=False)(scaled), **options))
+    compact = rnntlab.declare(layout="compact")(lambda *tensors, **own: adapters.rnntlab_rnnt(*tensors, **own))
+    assert rnntlab.verify(compact, **options).ok
+
+
+def test_bad_arguments_raise():
+    with pytest.raises(ValueError, match="T: expected a whole number"):
+        rnntlab.verify(adapters.rnntlab_rnnt, T=0)
+    with pytest.raises(ValueError, match="--wat"):
+        rnntlab.verify(adapters.rnntlab_rnnt, wat=1)
+
+
+def test_bench_times_side_by_side_with_memory(device):
+    losses = {"ours": adapters.rnntlab_rnnt, "theirs": adapters.torchaudio_rnnt}
+    result = rnntlab.bench(losses, device=device, N=2, T=20, U=5, V=50, baseline="theirs", benchmark_repetitions=3)
+    assert result.ok, result
+    assert [timing["backend"] for timing in result.timings] == ["ours", "theirs"]
+    assert all(timing["memory_bytes"] >= 2 * 4 * 2 * 20 * 5 * 50 for timing in result.timings)
+    assert "speed-up" in str(result)
+
+
+def test_the_command_survives_a_python_function_that_crashes(command):
+    Path("mine.py").write_text(
+        "import os\nfrom rnntlab.adapters import rnntlab_rnnt\n"
+        "def loss(scores, *tensors, **options):\n"
+        "    return os.abort() if scores.shape[1] == 3 else rnntlab_rnnt(scores, *tensors, **options)\n"
+    )
+    done = command(
+        "verify",
+        "--python",
+        "mine:loss",
+        "-T",
+        "3,4",
+        "--input",
+        "logits",
+        "--shrink-seconds",
+        "0",
+        "--out",
+        "run.json",
+    )
+    assert done.returncode == 1, done.stderr
+    assert [result["outcome"] for result in json.loads(Path("run.json").read_text())["results"]] == [
+        "crashed",
+        "passed",
+    ]
+
+
+def test_the_command_has_ready_adapters_and_names_a_missing_module(command):
+    assert (
+        command("verify", "--python", "torchaudio", "--python", "torch-ctc", "--op", "rnnt,ctc", "-T", "30").returncode
+        == 0
+    )
+    done = command("verify", "--python", "absent:loss")
+    assert done.returncode == 2 and "No module named 'absent'" in done.stderr
+
+
+def test_a_case_folder_from_numpy_in_any_of_its_forms(command):
+    logits = torch.randn(2, 5, 3, 4, requires_grad=True)
+    labels, frames, counts = torch.tensor([[1, 2], [3, 0]]), torch.tensor([5, 2]), torch.tensor([2, 1])
+    costs = adapters.rnntlab_rnnt(logits, labels, frames, counts, blank=0, fastemit_lambda=0)
+    costs.sum().backward()
+    Path("case").mkdir()
+    np.save("case/scores.npy", np.asfortranarray(logits.detach().numpy().astype(">f8")))
+    np.save("case/labels.npy", labels.numpy().astype("u1"))
+    np.save("case/frame_lengths.npy", frames.numpy().astype(">i2"))
+    np.save("case/label_lengths.npy", counts.numpy().astype("f2"))
+    assert command("loss", "--case", "case", "--out", "out").returncode == 0
+    np.testing.assert_allclose(np.load("out/costs.npy"), costs.detach(), rtol=1e-6)
+    np.testing.assert_allclose(np.load("out/grads.npy"), logits.grad, atol=1e-6)

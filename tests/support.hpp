@@ -1,0 +1,66 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <string>
+#include <vector>
+
+#include "harness/cases/batch.hpp"
+#include "harness/sweeps/run.hpp"
+#include "rnntlab/registry.hpp"
+
+namespace rnntlab::tests {
+
+/// Found from this program's own place, so that a build folder can be moved to a machine with a GPU.
+std::filesystem::path build_folder();
+
+/// From "N=2 T=5 op=ctc".
+harness::CaseSpec spec_of(const std::string& settings);
+harness::Batch batch_of(const std::string& settings);
+
+/// A batch of one utterance, whose rows of scores are given in order.
+harness::Batch batch_with_rows(const std::string& settings, std::vector<int> labels,
+                               std::vector<std::vector<float>> rows);
+
+testing::AssertionResult contains(const std::string& text, const std::string& part);
+
+/// The message of the UsageError that `call` throws, or "no error".
+std::string usage_error_of(const std::function<void()>& call);
+
+/// Built-in backends, for a parameterised test.
+std::vector<std::string> backend_names(const std::function<bool(const BackendInfo&)>& wanted);
+std::string test_name(const testing::TestParamInfo<std::string>& info);
+
+#define SKIP_UNLESS_AVAILABLE(name) \
+  if (const Status here = find_backend(name)->availability(); !here.ok()) GTEST_SKIP() << here.message
+
+struct Exit {
+  int status;
+  std::string output;  ///< Standard output and standard error together.
+};
+
+/// Works in a folder of its own, and can run the rnntlab command there.
+class InFolder : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  /// `arguments` are for a shell.
+  static Exit rnntlab(const std::string& arguments, const std::string& environment = "");
+
+  /// Runs a verify or a bench, and reads its result file.
+  static harness::Run sweep(const std::string& arguments, int expected_status);
+
+  /// "--load NAME=..." for one of the libraries that the tests build.
+  static std::string load(const std::string& name);
+
+ private:
+  std::filesystem::path earlier_;
+  std::filesystem::path folder_;
+};
+
+}  // namespace rnntlab::tests

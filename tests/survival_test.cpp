@@ -1,0 +1,72 @@
+#include "tests/support.hpp"
+
+namespace rnntlab::tests {
+namespace {
+
+using harness::Outcome;
+
+class Survival : public InFolder {
+ protected:
+  static std::string verify(const char* kernel) {
+    return "verify -N 1 -T 2,3,4 -U 2 --input logits --shrink-seconds 0" + load("fatal") + "--backend fatal-" + kernel;
+  }
+
+  /// The middle case's result, having checked that the sweep went on past it.
+  static harness::Result fate_of(const char* kernel, const std::string& flags = "") {
+    const harness::Run run = sweep(verify(kernel) + flags, 1);
+    EXPECT_EQ(run.results.at(0).outcome, Outcome::kPassed);
+    EXPECT_EQ(run.results.at(2).outcome, Outcome::kPassed);
+    return run.results[1];
+  }
+};
+
+TEST_F(Survival, ACrashIsOneCasesOutcome) {
+  const harness::Result result = fate_of("crash");
+  EXPECT_EQ(result.outcome, Outcome::kCrashed);
+  EXPECT_TRUE(contains(result.failures.at(0).message, "signal 11"));
+}
+
+TEST_F(Survival, AHangTimesOut) { EXPECT_EQ(fate_of("hang", " --timeout 2").outcome, Outcome::kTimedOut); }
+
+TEST_F(Survival, AnExitWithStatusZeroIsStillACrash) {
+  const harness::Result result = fate_of("exit");
+  EXPECT_EQ(result.outcome, Outcome::kCrashed);
+  EXPECT_EQ(result.failures.at(0).message, "exited the process with status 0, after printing: launch failed");
+}
+
+TEST_F(Survival, AnErrorIsAFailureInTheKernelsOwnWords) {
+  const harness::Result result = fate_of("error");
+  EXPECT_EQ(result.outcome, Outcome::kFailed);
+  EXPECT_EQ(result.failures.at(0).message, "out of luck");
+}
+
+TEST_F(Survival, ACrashIsShrunkToo) {
+  EXPECT_EQ(
+      sweep("verify -N 6 -T 3 -U 9 --input logits" + load("fatal") + "--backend fatal-crash", 1).findings.at(0).shape,
+      "N=1 T=3 U=1 V=2");
+}
+
+TEST_F(Survival, CtrlCKeepsTheResultsSoFarAndResumeFinishesThem) {
+  EXPECT_EQ(rnntlab(verify("interrupt") + " --out run.json", "RNNTLAB_TEST_INTERRUPT=1").status, 130);
+  harness::Run partial = harness::read_run("run.json");
+  EXPECT_FALSE(partial.complete);
+  ASSERT_EQ(partial.results.size(), 1U);
+
+  partial.results[0].reason = "kept, and not run again";
+  harness::write_run(partial, "run.json");
+  const harness::Run resumed = sweep(verify("interrupt") + " --resume", 0);
+  EXPECT_TRUE(resumed.complete);
+  ASSERT_EQ(resumed.results.size(), 3U);
+  EXPECT_EQ(resumed.results[0].reason, "kept, and not run again");
+}
+
+TEST_F(Survival, ResumeRefusesAnotherSweepsFileAndLeavesItWhole) {
+  sweep("verify -T 2 --backend cpu-dense", 0);
+  const Exit exit = rnntlab("verify -T 5 --backend cpu-dense --resume --out run.json");
+  EXPECT_EQ(exit.status, 2);
+  EXPECT_TRUE(contains(exit.output, "other cases"));
+  EXPECT_EQ(harness::read_run("run.json").results.at(0).spec.frames, 2);
+}
+
+}  // namespace
+}  // namespace rnntlab::tests

@@ -1,0 +1,138 @@
+// From flags, suites and lengths files to cases.
+#include "harness/cases/sweep.hpp"
+
+#include "benchmarks/suites.hpp"
+#include "harness/files.hpp"
+#include "harness/text.hpp"
+#include "tests/support.hpp"
+
+namespace rnntlab::tests {
+namespace {
+
+class Sweeping : public InFolder {
+ protected:
+  static std::string lengths_in(const std::string& text) {
+    harness::write_text("lengths.csv", text);
+    std::string read;
+    const std::string error = usage_error_of([&] {
+      for (const auto [frames, labels] : harness::read_lengths_file("lengths.csv"))
+        read += fmt::format("{}/{} ", frames, labels);
+    });
+    return read.empty() ? error : read;
+  }
+};
+
+TEST_F(Sweeping, CombinesListsAndRanges) {
+  const harness::Run run = sweep("verify -N 1,2 -T 2:7:2 -U 2 -V 3 --blank -1 --input logits --backend cpu-dense", 0);
+  std::string shapes;
+  for (const harness::Result& result : run.results)
+    shapes += fmt::format("{}x{} ", result.spec.utterances, result.spec.frames);
+  EXPECT_EQ(shapes, "1x2 1x4 1x6 2x2 2x4 2x6 ");
+  EXPECT_EQ(run.results.at(0).spec.blank_index(), 2);
+}
+
+TEST_F(Sweeping, RefusesBadUsageWithItsCause) {
+  for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
+           {"verify -N 1:1000 -T 1:1000 -U 1:1000", "a sweep of 2000000000 cases, and the most is 100000"},
+           {"verify -T 1:2000000000", "a sweep of 2000000000 cases"},
+           {"verify -T 0", "T: expected a whole number from 1"},
+           {"verify -T 9:3", "FIRST:LAST"},
+           {"verify --fastemit-lambda -0.1", "fastemit_lambda: expected a finite number, 0 or more, got '-0.1'"},
+           {"verify --fastemit-lambda nan", "got 'nan'"},
+           {"verify -T 4 --op ctc --fastemit-lambda 1", "applies to rnnt"},
+           {"verify --dtype f64", "dtype: expected one of f32, f16, bf16"},
+           {"verify --backend cuda-dens", "no backend matches 'cuda-dens'"},
+           {"verify --suite nothing", "not a file, nor one of"},
+           {"verify --lengths raged", "'raged' is not full, ragged"},
+           {"verify -V 1 -U 2", "no class for a label"},
+           {"verify --shard 0/2", "I from 1 to K"},
+           {"verify --wat", "--wat"},
+           {"bench --benchmark_wat=1", "unknown flag"},
+           {"bench --benchmark_filter=[", "--benchmark_filter=["},
+       }) {
+    const Exit exit = rnntlab(arguments + " --out run.json");
+    EXPECT_EQ(exit.status, 2) << arguments;
+    EXPECT_TRUE(contains(exit.output, message));
+    EXPECT_FALSE(std::filesystem::exists("run.json"));
+  }
+}
+
+TEST_F(Sweeping, SkipsACaseTooBigForMemoryAndGoesOn) {
+  const harness::Run run =
+      sweep("verify -N 2 -T 2000000,200000000,3 -U 1000 -V 1000 --input logits --backend cpu-dense", 0);
+  EXPECT_TRUE(contains(run.results.at(0).reason, "too big: needs 32.4 TB"));
+  EXPECT_TRUE(contains(run.results.at(1).reason, "too big: needs 3.2 PB"));
+  EXPECT_EQ(run.results.at(2).outcome, harness::Outcome::kPassed);
+}
+
+TEST_F(Sweeping, FailsWhenNothingRanOrARequiredGpuIsMissing) {
+  EXPECT_EQ(rnntlab("verify -T 3 --input logits --backend cpu-gather").status, 1);
+  const Exit exit = rnntlab("verify -T 3 --require-gpu", "CUDA_VISIBLE_DEVICES=");
+  EXPECT_EQ(exit.status, 1);
+  EXPECT_TRUE(contains(exit.output, "--require-gpu: "));
+}
+
+TEST_F(Sweeping, ShardsShareOutEveryCaseOnce) {
+  std::multiset<std::int64_t> frames;
+  for (const char* shard : {"1/3", "2/3", "3/3"}) {
+    for (const auto& result :
+         sweep(fmt::format("verify -T 1:7 --input logits --backend cpu-dense --shard {}", shard), 0).results) {
+      frames.insert(result.spec.frames);
+    }
+  }
+  EXPECT_EQ(frames, (std::multiset<std::int64_t>{1, 2, 3, 4, 5, 6, 7}));
+}
+
+TEST_F(Sweeping, ReadsASuiteFileBesideItsLengthsAndLetsFlagsOverrideIt) {
+  harness::write_text("suites/real.csv", "frames,labels\n9,2\n4,3\n");
+  harness::write_text("suites/mine.json", R"({"defaults": {"N": 2, "V": 9}, // A comment.
+      "sweeps": [{"name": "real", "lengths": "real.csv"}, {"op": "ctc", "T": [5, "6,7"]}]})");
+  const harness::Run all = sweep("verify --suite suites/mine.json -V 4 --backend cpu-dense,cpu-ctc", 0);
+  ASSERT_EQ(all.results.size(), 4U);
+  EXPECT_EQ(case_title(all.results[0].spec), "2x9x4x4 logits f32 lengths=suites/real.csv");
+  EXPECT_EQ(sweep("verify --suite suites/mine.json --op ctc --backend cpu-dense,cpu-ctc", 0).results.size(), 3U);
+}
+
+TEST_F(Sweeping, EveryBuiltInSuiteExpands) {
+  for (const std::string& name : harness::split(benchmarks::suite_names(), ',')) {
+    EXPECT_FALSE(harness::expand(benchmarks::load_suite(name)).empty()) << name;
+  }
+}
+
+TEST_F(Sweeping, ReadsLengthsAsPeopleSaveThem) {
+  for (const char* text :
+       {"frames,labels\n433,101\n288,0", "\xEF\xBB\xBFLabels;Frames\r\n101;433\r\n0;288\r\n",
+        "My corpus\n\nFRAMES\tid\tlabels\n433\ta\t101\n\n288\tb\t0\n\t\t\n", "frames,labels\r433,101\r288,0\r",
+        ",text,frames,labels\n0,\"one, \"\"two\"\"\nthree\",433.0,101.0\n1,5\" nail, 288 ,\"0\"\n"}) {
+    EXPECT_EQ(lengths_in(text), "433/101 288/0 ") << text;
+  }
+}
+
+TEST_F(Sweeping, NamesTheLineOfLengthsThatItCannotRead) {
+  EXPECT_TRUE(contains(lengths_in("frames,labels\n4,1\n\n1.000,2\n"), "line 4: frames: expected a whole number"));
+  EXPECT_TRUE(contains(lengths_in("frames,labels\n1,433,101\n"), "line 2: has 3 values under 2 headings"));
+  EXPECT_TRUE(contains(lengths_in("frames,labels\n0,1\n"), "line 2: frames"));
+  EXPECT_TRUE(contains(lengths_in("frames,labels\n5\n"), "line 2: labels"));
+  EXPECT_TRUE(contains(lengths_in("433,101\n"), "no line has the headings"));
+  EXPECT_TRUE(contains(lengths_in(std::string("\xFF\xFE"
+                                              "f\0r\0",
+                                              6)),
+                       "UTF-16"));
+}
+
+TEST(LengthModels, KeepWithinTheTensorAndTightCtcSitsOnTheEdge) {
+  for (const auto [frames, labels] : batch_of("N=200 T=437 U=102 lengths=speech").lengths) {
+    EXPECT_TRUE(frames >= 1 && frames <= 437 && labels >= 0 && labels <= 101);
+  }
+  const harness::Batch tight = batch_of("op=ctc N=2 T=99 U=10 labels=repeated lengths=tight");
+  EXPECT_EQ(tight.lengths[0].frames, 9 + tight.repeats(0));
+  EXPECT_EQ(tight.lengths[1].frames, 8 + tight.repeats(1));
+}
+
+TEST(Commands, KeepUsersTextAsOneWord) {
+  EXPECT_EQ(harness::shell_quoted("a-b.so"), "a-b.so");
+  EXPECT_EQ(harness::shell_quoted("it's $(x)"), R"('it'\''s $(x)')");
+}
+
+}  // namespace
+}  // namespace rnntlab::tests
