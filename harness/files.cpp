@@ -6,6 +6,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "harness/text.hpp"
 #include "harness/usage_error.hpp"
 
 namespace rnntlab::harness {
@@ -36,7 +37,8 @@ Json parse_versioned_json(std::string_view text, const std::string& source, int 
   }
   if (!json.is_object()) throw UsageError("{}: expected a JSON object, got {}", source, json.type_name());
   const Json version = json.value("format_version", Json(1));
-  if (!version.is_number() || version < 1 || version > newest_version) {
+  const int number = parse_whole(version.is_string() ? version.get<std::string>() : to_text(version)).value_or(0);
+  if (number < 1 || number > newest_version) {
     throw UsageError("{}: has format_version {}, and this rnntlab reads 1 to {}", source, to_text(version),
                      newest_version);
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <climits>
+#include <cmath>
 
 namespace rnntlab::harness {
 
@@ -39,6 +41,12 @@ std::string shell_quoted(std::string_view text) {
   std::string result = "'";
   for (const char letter : text) result += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return result + "'";
+}
+
+std::optional<int> parse_whole(std::string_view text) {
+  const auto value = parse_number<double>(text);
+  if (!value || *value != std::floor(*value) || std::abs(*value) > INT_MAX) return std::nullopt;
+  return static_cast<int>(*value);
 }
 
 std::string readable_bytes(double bytes) {

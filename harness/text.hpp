@@ -29,4 +29,7 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
+/// Also takes "3.0" and "3e2", as programs that have only floats write them.
+std::optional<int> parse_whole(std::string_view text);
+
 }  // namespace rnntlab::harness

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Set-up that the other scripts share. Sourced, with `root` set to the checkout.
 
+# shellcheck disable=SC2034 # The scripts that source this use it.
 build_packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev libbenchmark-dev)
 
 # Installs those of these Debian packages that are missing.

@@ -109,7 +109,7 @@ class Folder : public InFolder {
 };
 
 TEST_F(Folder, LossGivesGradientsInTheShapeOfTheScoresFromAnyLayout) {
-  harness::write_text("case/case.json", "\xEF\xBB\xBF{\"Fastemit-Lambda\": \"0.5\"}\r\n");
+  harness::write_text("case/case.json", "\xEF\xBB\xBF{\"Fastemit-Lambda\": \"0.5\", \"blank\": 0.0}\r\n");
   for (const std::string backend : {"reference", "cpu-dense", "cpu-compact"}) {
     ASSERT_EQ(rnntlab("loss --case case --out out --backend " + backend).status, 0);
     expect_near("out/costs.npy", {2 * std::log(2), 2 * std::log(2)});

@@ -103,6 +103,7 @@ TEST_F(Sweeping, ReadsLengthsAsPeopleSaveThem) {
   for (const char* text :
        {"frames,labels\n433,101\n288,0", "\xEF\xBB\xBFLabels;Frames\r\n101;433\r\n0;288\r\n",
         "My corpus\n\nFRAMES\tid\tlabels\n433\ta\t101\n\n288\tb\t0\n\t\t\n", "frames,labels\r433,101\r288,0\r",
+        "# frames,labels\n# Two of them.\n4.33e+02,1.01e+02\n2.88e+02,0.0e+00\n",
         ",text,frames,labels\n0,\"one, \"\"two\"\"\nthree\",433.0,101.0\n1,5\" nail, 288 ,\"0\"\n"}) {
     EXPECT_EQ(lengths_in(text), "433/101 288/0 ") << text;
   }
@@ -113,6 +114,7 @@ TEST_F(Sweeping, NamesTheLineOfLengthsThatItCannotRead) {
   EXPECT_TRUE(contains(lengths_in("frames,labels\n1,433,101\n"), "line 2: has 3 values under 2 headings"));
   EXPECT_TRUE(contains(lengths_in("frames,labels\n0,1\n"), "line 2: frames"));
   EXPECT_TRUE(contains(lengths_in("frames,labels\n5\n"), "line 2: labels"));
+  EXPECT_TRUE(contains(lengths_in("frames,labels\n#N/A,1\n"), "line 2: frames"));
   EXPECT_TRUE(contains(lengths_in("433,101\n"), "no line has the headings"));
   EXPECT_TRUE(contains(lengths_in(std::string("\xFF\xFE"
                                               "f\0r\0",

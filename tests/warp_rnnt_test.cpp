@@ -52,10 +52,10 @@ TEST_F(WarpRnnt, ReturnsAlphasAndBetasAsLogs) {
     const int last = frames * columns - 1;
     for (int cell = 0; cell <= last; ++cell) {
       const auto arc = [&](int from, int which) { return double{scores[2 * from + which]}; };
-      const double in = reference::log_add(cell >= columns ? alpha[cell - columns] + arc(cell - columns, 0) : -INFINITY,
-                                           cell % columns > 0 ? alpha[cell - 1] + arc(cell - 1, 1) : -INFINITY);
-      const double out = reference::log_add(cell + columns <= last ? beta[cell + columns] + arc(cell, 0) : -INFINITY,
-                                            (cell + 1) % columns > 0 ? beta[cell + 1] + arc(cell, 1) : -INFINITY);
+      const double in = reference::log_add(cell >= columns ? alpha[cell - columns] + arc(cell - columns, 0) : -HUGE_VAL,
+                                           cell % columns > 0 ? alpha[cell - 1] + arc(cell - 1, 1) : -HUGE_VAL);
+      const double out = reference::log_add(cell + columns <= last ? beta[cell + columns] + arc(cell, 0) : -HUGE_VAL,
+                                            (cell + 1) % columns > 0 ? beta[cell + 1] + arc(cell, 1) : -HUGE_VAL);
       ASSERT_NEAR(alpha[cell], cell == 0 ? 0 : in, 1e-4) << cell;
       ASSERT_NEAR(beta[cell], cell == last ? arc(cell, 0) : out, 1e-4) << cell;
     }

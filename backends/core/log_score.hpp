@@ -13,7 +13,7 @@ struct LogScore {
 
 template <>
 RNNTLAB_HOST_DEVICE LogScore zero<LogScore>() {
-  return {-INFINITY};
+  return {-HUGE_VAL};
 }
 
 template <>
@@ -50,7 +50,7 @@ struct ToLogScore {
   }
 };
 
-RNNTLAB_HOST_DEVICE bool is_zero(LogScore x) { return x.value == -INFINITY; }
+RNNTLAB_HOST_DEVICE bool is_zero(LogScore x) { return x.value == -HUGE_VAL; }
 RNNTLAB_HOST_DEVICE bool is_nan(LogScore x) { return std::isnan(x.value); }
 
 }  // namespace rnntlab::core

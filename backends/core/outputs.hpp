@@ -58,8 +58,8 @@ struct GradientRule {
   RNNTLAB_HOST_DEVICE float weight(std::int64_t n) const { return weights == nullptr ? 1.0F : weights[n]; }
 
   RNNTLAB_HOST_DEVICE ArcPair<float> for_log_probs(ArcPair<float> posteriors, float weight) const {
-    const float label = posteriors.label * label_scale;
-    return {(posteriors.blank > limit ? limit : posteriors.blank) * -weight, (label > limit ? limit : label) * -weight};
+    return {larger_or_nan(-posteriors.blank, -limit) * weight,
+            larger_or_nan(-posteriors.label * label_scale, -limit) * weight};
   }
 
   /// What exp(logit - maximum) is multiplied by, before the clamp and the weight.

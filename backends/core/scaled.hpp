@@ -22,7 +22,7 @@ struct alignas(8) Scaled {
 constexpr std::int32_t kZeroExponent = -(1 << 29);
 /// Beyond this, 1.9e8 in natural logs, a path is impossible (below) or an overflow (above).
 constexpr std::int32_t kExponentLimit = 1 << 28;
-/// The same for one log-prob. `from_log` rounds by adding a constant, which is exact only up to 2.9e6.
+/// The same for one log-prob. `from_log` rounds by adding a constant, which is exact only up to 1.4e6.
 constexpr float kLogLimit = 1e6F;
 constexpr float kLog2E = 1.44269502162933349609375F;
 
@@ -103,8 +103,8 @@ RNNTLAB_HOST_DEVICE Scaled from_log(float x, float correction = 0) {
   if (correction != 0 && x >= -kLogLimit) fraction = fmaf(correction, kLog2E, fraction);
   // Past the limit this product overflows, and 0 times it is NaN. On a GPU that is cheaper than a test.
   fraction = fmaf(bounded * (FLT_MAX / (1.001F * kLogLimit)), 0, fraction);
-  // Taking only the mantissa field keeps a NaN's exponent small enough to add.
-  const std::int32_t exponent = (same_bits<std::int32_t>(rounded) & 0x7FFFFF) - 0x400000;
+  // The low 22 bits, with their sign. Taking no more keeps a NaN's exponent small enough to add.
+  const std::int32_t exponent = static_cast<std::int32_t>(same_bits<std::uint32_t>(rounded) << 10U) >> 10;
   return {fast_exp2(fraction), x < -kLogLimit ? kZeroExponent : exponent};
 }
 

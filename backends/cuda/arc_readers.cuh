@@ -8,17 +8,6 @@
 // itself, so neither needs a barrier. `fetch(ordinal)` starts a chunk's copies; `read` needs them to have landed.
 namespace rnntlab::cuda {
 
-/// Puts idle arcs in the rows of a chunk that lie outside [entry, entry + frames). Only a column's first and last
-/// chunks have any.
-template <class Arcs>
-__device__ __forceinline__ void fill_idle_steps(Arcs* rows, int entry, int frames, const Arcs& idle) {
-  if (entry <= 0 && entry + frames >= kChunkSteps) return;
-#pragma unroll
-  for (int i = 0; i < kChunkSteps; ++i) {
-    if (!is_below(i - entry, frames)) store_whole(rows + i * kWarpSize, idle);
-  }
-}
-
 /// Arcs that an earlier pass converted and stored along the diagonals.
 template <int kDirection, class ArcValue = Scaled>
 class StoredArcReader {

@@ -37,6 +37,7 @@ class CtcSweep {
       : job_(job),
         memory_(memory),
         column_(lane.column),
+        label_slot_(job.half.label_slot(lane.nearest_column())),
         steps_(lane.chunks.size() * kChunkSteps - job.half.idle_steps),
         stride_(job.half.mirrored ? -job.half.utterance.row_stride : job.half.utterance.row_stride),
         row_(job.workspace.emissions + job.half.utterance.cell(job.half.frame(0), 0)),
@@ -48,14 +49,24 @@ class CtcSweep {
   }
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
-    fetch(ordinal + kArcChunksAhead);
-    wait_for_copies<kArcChunksAhead>();
+    wait_for_copies<kArcChunksAhead - 1>();
+    Scaled* rows = &memory_.labels[ordinal % kRingChunks][0][threadIdx.x % kWarpSize];
+    if (ordinal == 0) {
+      fill_idle_steps(rows, job_.half.idle_steps, kChunkSteps, core::zero());
+      if (is_below(threadIdx.x % kWarpSize, job_.half.idle_steps))
+        memory_.blanks[0].at[threadIdx.x % kWarpSize] = core::one();
+    }
     __syncwarp();
     const PerStep<Scaled> blanks = memory_.blanks[ordinal % kRingChunks];
+    Scaled labels[kChunkSteps];
+#pragma unroll
+    for (int i = 0; i < kChunkSteps; ++i) labels[i] = rows[i * kWarpSize];
+    fetch(ordinal + kArcChunksAhead);
     core::CtcShares shares;
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
-      const Scaled label = memory_.labels[ordinal % kRingChunks][i][threadIdx.x % kWarpSize];
+      // The last column has no label. It has read the blank's slot, which is as good a mantissa as any.
+      const Scaled label{labels[i].mantissa, column_ < job_.half.labels() ? labels[i].exponent : core::kZeroExponent};
       const core::CtcStep<Scaled> step = core::ctc_step(states_, link.pass(i, states_.label), may_skip_);
       states_ = step.reached * ArcPair<Scaled>{blanks.at[i], label};
       shares.into_blank.at[i] = step.into_blank;
@@ -76,18 +87,15 @@ class CtcSweep {
   __device__ __forceinline__ void fetch(int ordinal) {
     const int lane = threadIdx.x % kWarpSize;
     const int first = ordinal * kChunkSteps - job_.half.idle_steps;
-    const Scaled* label = row_ + job_.half.label_slot(column_);
-    const int label_steps = column_ < job_.half.labels() ? steps_ : 0;
+    const Scaled* label = row_ + label_slot_;
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i, label += stride_) {
-      copy_or_set(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, label_steps),
-                  core::zero());
+      copy_async<sizeof(Scaled)>(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, steps_));
     }
-    if (lane < kChunkSteps) {
-      copy_or_set(&memory_.blanks[ordinal % kRingChunks].at[lane],
-                  row_ + std::int64_t{lane} * stride_ + job_.half.labels(), is_below(first + lane, steps_),
-                  core::one());
-    }
+    const int step = lane % kChunkSteps;
+    copy_async<sizeof(Scaled)>(&memory_.blanks[ordinal % kRingChunks].at[step],
+                               row_ + step * stride_ + job_.half.labels(),
+                               lane == step && is_below(first + step, steps_));
     end_copy_group();
     row_ += std::int64_t{kChunkSteps} * stride_;
   }
@@ -95,6 +103,7 @@ class CtcSweep {
   const CtcJob& job_;
   Memory& memory_;
   int column_;
+  int label_slot_;
   int steps_;
   int stride_;
   const Scaled* row_;

@@ -154,13 +154,7 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global, boo
 #endif
 }
 
-template <class Value>
-__device__ __forceinline__ void copy_or_set(Value* shared, const Value* global, bool wanted, const Value& otherwise) {
-  copy_async<sizeof(Value)>(shared, global, wanted);
-  if (!wanted) store_whole(shared, otherwise);
-}
-
-/// The same with zeros, in one instruction.
+/// The same, with zeros where it is not wanted.
 template <class Value>
 __device__ __forceinline__ void copy_or_zero(Value* shared, const Value* global, bool wanted) {
 #if __CUDA_ARCH__ >= 800
@@ -169,7 +163,8 @@ __device__ __forceinline__ void copy_or_zero(Value* shared, const Value* global,
       "l"(global), "r"(wanted ? static_cast<int>(sizeof(Value)) : 0), "n"(sizeof(Value))
       : "memory");
 #else
-  copy_or_set(shared, global, wanted, Value{});
+  copy_async<sizeof(Value)>(shared, global, wanted);
+  if (!wanted) store_whole(shared, Value{});
 #endif
 }
 

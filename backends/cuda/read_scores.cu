@@ -100,11 +100,11 @@ void launch_normalise(const core::Plan& plan) {
   const std::int64_t row_bytes = width * sizeof(Element);
   const int rows = kRowsAtOnce * static_cast<int>(std::clamp<std::int64_t>(
                                      kNormaliserBlockBytes / (kRowsAtOnce * row_bytes), 1, kLanes));
-  const std::size_t staged_bytes = kLanes == 1 ? rows * row_bytes + kVectorBytes : 0;
-  RNNTLAB_CUDA_CHECK(launch(normalise_kernel<Element, kLanes>,
-                            {ceil_div(plan.batch.cells(), rows), kNormaliserThreads, staged_bytes},
-                            stream_of(plan.problem), plan.batch, static_cast<const Element*>(plan.problem.scores),
-                            plan.workspace, rows, FastDivisor(width)));
+  const auto staged_bytes = static_cast<std::size_t>(kLanes == 1 ? rows * row_bytes + kVectorBytes : 0);
+  const Grid grid{ceil_div(plan.batch.cells(), rows), kNormaliserThreads, staged_bytes};
+  RNNTLAB_CUDA_CHECK(launch(normalise_kernel<Element, kLanes>, grid, stream_of(plan.problem), plan.batch,
+                            static_cast<const Element*>(plan.problem.scores), plan.workspace, rows,
+                            FastDivisor(width)));
 }
 
 }  // namespace

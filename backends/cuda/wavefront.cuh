@@ -59,6 +59,17 @@ __device__ __forceinline__ bool is_below(int index, int count) {
   return static_cast<unsigned>(index) < static_cast<unsigned>(count);
 }
 
+/// Puts idle arcs in the rows of a chunk that lie outside [entry, entry + frames). Only a column's first and last
+/// chunks have any.
+template <class Arcs>
+__device__ __forceinline__ void fill_idle_steps(Arcs* rows, int entry, int frames, const Arcs& idle) {
+  if (entry <= 0 && entry + frames >= kChunkSteps) return;
+#pragma unroll
+  for (int i = 0; i < kChunkSteps; ++i) {
+    if (!is_below(i - entry, frames)) store_whole(rows + i * kWarpSize, idle);
+  }
+}
+
 /// Carries values between neighbouring columns for one chunk.
 template <int kDirection, class Value>
 struct Link {

@@ -71,10 +71,11 @@ Axis lengths_axis() {
 Axis blank_axis() {
   const auto set = [](CaseSpec& spec, const std::string& text) {
     const std::string word = lower_case(text);
-    if (word != "first" && word != "middle" && word != "last" && !parse_number<int>(word)) {
+    const auto number = word == "first" ? 0 : parse_whole(word);
+    if (word != "middle" && word != "last" && !number) {
       throw UsageError("blank: expected a whole number, first, middle or last; got '{}'", text);
     }
-    spec.blank = word == "first" ? "0" : word;
+    spec.blank = number ? std::to_string(*number) : word;
   };
   const auto get = [](const CaseSpec& spec) {
     const auto number = parse_number<int>(spec.blank);

@@ -63,9 +63,11 @@ std::vector<std::string> split_fields(const std::string& record, char separator)
   return fields;
 }
 
+/// numpy.savetxt writes its header as a comment.
 std::optional<Header> parse_header(const Record& record, const std::string& path) {
   for (const char separator : {',', ';', '\t', '|'}) {
-    const std::vector<std::string> fields = split_fields(record.text, separator);
+    const std::vector<std::string> fields =
+        split_fields(record.text.substr(record.text.starts_with("# ") ? 2 : 0), separator);
     const auto count = [&](const char* name) { return std::count(fields.begin(), fields.end(), name); };
     const auto position = [&](const char* name) {
       return static_cast<std::size_t>(std::find(fields.begin(), fields.end(), name) - fields.begin());
@@ -79,13 +81,14 @@ std::optional<Header> parse_header(const Record& record, const std::string& path
   return std::nullopt;
 }
 
-/// Takes the "150.0" of a table of floats, but not "1.000", which may be a thousand.
-std::optional<int> parse_count(std::string_view text) {
-  for (const std::string_view ending : {".0", ".00", ",0", ",00"}) {
-    if (text.ends_with(ending)) return parse_number<int>(text.substr(0, text.size() - ending.size()));
-  }
-  return parse_number<int>(text);
+/// Takes "150.0", "150,0" and "1.5e2", but not "1.000" or "1,000", which may be one or a thousand.
+std::optional<int> parse_count(std::string text) {
+  std::replace(text.begin(), text.end(), ',', '.');
+  return text.ends_with(".000") ? std::nullopt : parse_whole(text);
 }
+
+/// Not any line that starts with '#': a spreadsheet writes "#N/A" in place of a value.
+bool is_comment(std::string_view line) { return line.starts_with("# ") || trimmed(line) == "#"; }
 
 }  // namespace
 
@@ -97,7 +100,7 @@ std::vector<Lengths> read_lengths_file(const std::string& path) {
       header = found;
       continue;
     }
-    if (!header || trimmed(record.text).starts_with('#')) continue;
+    if (!header || is_comment(record.text)) continue;
     const std::vector<std::string> fields = split_fields(record.text, header->separator);
     if (fields.empty()) continue;
     if (fields.size() > header->width) {

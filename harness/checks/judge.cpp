@@ -23,7 +23,7 @@ class CostAudit {
 
   std::optional<Failure> unwritten(const std::vector<float>& costs) const {
     for (std::size_t n = 0; n < costs.size(); ++n) {
-      if (std::bit_cast<std::uint32_t>(costs[n]) != 0x01010101U * kPoisonByte) continue;
+      if (std::bit_cast<std::uint32_t>(costs[n]) != 0x01010101U * kUnwrittenByte) continue;
       return Failure{check::kUnwritten, "cost", fmt::format("{}: the cost was never written", name(n))};
     }
     return std::nullopt;

@@ -20,7 +20,7 @@ std::optional<Failure> audit_path(const Oracle& oracle, std::int64_t n, const st
   const UtteranceStatus status = oracle.status(n);
   const bool has_path = status == UtteranceStatus::kOk;
   const double best = has_path                             ? oracle.solution(n).best_path(nullptr)
-                      : status == UtteranceStatus::kNoPath ? -INFINITY
+                      : status == UtteranceStatus::kNoPath ? -HUGE_VAL
                                                            : NAN;
   const double bound = has_path ? strict_cost_bound(best, oracle.batch().lengths[n]) : 0;
   const bool is_right =

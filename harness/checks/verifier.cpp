@@ -107,10 +107,10 @@ class Verifier {
       return blame(check::kWorkspace, "right only if the workspace starts as zeros");
     placement_.upload(oracle_.batch(), Padding::kZero);
     const Judgement kindest = run_plainly(oracle_, 0);
- if (kindest.passed()) return blame(check::kPaddingRead, "right only if the padding holds zeros");
- // It has a fault of its own, which NaN from the padding might have hidden.
- first_.failures = kindest.failures;
- first_.error_map = kindest.error_map;
+    if (kindest.passed()) return blame(check::kPaddingRead, "right only if the padding holds zeros");
+    // It has a fault of its own, which NaN from the padding might have hidden.
+    first_.failures = kindest.failures;
+    first_.error_map = kindest.error_map;
   }
 
   /// What is wrong with a rerun. With `same_bits`, a deterministic backend must also repeat the first run exactly.
@@ -196,7 +196,7 @@ class Verifier {
           Tape tape;
           require(backend_.forward(whole, tape));
           require(backend_.backward(tape, nullptr, whole.gradients, nullptr));
-          placement_.gradients().fill(kPoisonByte);
+          placement_.gradients().fill(kUnwrittenByte);
           require(backend_.backward(tape, whole.weights, whole.gradients, nullptr));
         });
         return judge_all(oracle_);

@@ -9,9 +9,6 @@
 namespace rnntlab::harness {
 namespace {
 
-/// Unlike the usual poison, this is not -1, which is what padding should get.
-constexpr std::uint8_t kUnwrittenFrameByte = 0x7F;
-
 void upload_chunk(Device& device, const Batch& batch, std::int64_t n, const ScoreChunk& chunk, void* to) {
   std::vector<float> rows(chunk.rows * chunk.columns);
   for (int i = 0; i < chunk.rows; ++i) {
@@ -36,8 +33,8 @@ Paths align_placed(const Backend& backend, const Batch& batch, const Placement& 
   const Buffer scores(device, "path_scores", problem.utterances * sizeof(float), guarded);
   if (guarded) {
     workspace.fill(kPoisonByte);
-    frames.fill(kUnwrittenFrameByte);
-    scores.fill(kPoisonByte);
+    frames.fill(kUnwrittenByte);
+    scores.fill(kUnwrittenByte);
   }
   problem.workspace = workspace.data();
   problem.workspace_bytes = workspace.bytes();

@@ -95,14 +95,11 @@ std::pair<std::int64_t, std::int64_t> bad_lengths(const Batch& batch, std::int64
 }
 
 template <class Element>
-std::optional<int> find_poison(const Element* elements, std::span<const float> values) {
-  if (!Eigen::Map<const Eigen::ArrayXf>(values.data(), std::ssize(values)).hasNaN()) return std::nullopt;
-  std::array<std::uint8_t, sizeof(Element)> poison{};
-  poison.fill(kPoisonByte);
-  for (int v = 0; v < std::ssize(values); ++v) {
-    if (std::memcmp(static_cast<const void*>(elements + v), poison.data(), poison.size()) == 0) return v;
-  }
-  return std::nullopt;
+std::optional<int> find_unwritten(std::span<const float> values) {
+  Element stored;
+  std::memset(static_cast<void*>(&stored), kUnwrittenByte, sizeof(Element));
+  const auto found = std::find(values.begin(), values.end(), static_cast<float>(stored));
+  return found == values.end() ? std::nullopt : std::optional(static_cast<int>(found - values.begin()));
 }
 
 }  // namespace
@@ -238,7 +235,7 @@ void Placement::upload_indices(const Batch& batch, Padding padding) const {
 }
 
 void Placement::poison_outputs() const {
-  for (const Buffer* output : {costs_, statuses_, gradients_}) output->fill(kPoisonByte);
+  for (const Buffer* output : {costs_, statuses_, gradients_}) output->fill(kUnwrittenByte);
 }
 
 void Placement::collect_outputs() const {
@@ -257,7 +254,7 @@ std::uint64_t Placement::visit_rows(const Buffer& from,
     std::vector<GradientRow> rows;
     for (std::int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values.data() + i * width, width);
-      rows.push_back({first + i, order_.place(first + i), row, find_poison(staged + i * width, row)});
+      rows.push_back({first + i, order_.place(first + i), row, find_unwritten<Element>(row)});
     }
     visit(rows);
   };

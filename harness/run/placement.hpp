@@ -12,8 +12,11 @@
 
 namespace rnntlab::harness {
 
-/// Outputs are filled with this before a run. It is a NaN in every type, and not one that arithmetic makes.
+/// Workspaces are filled with this before a run. It is a NaN in every type.
 constexpr std::uint8_t kPoisonByte = 0xFF;
+/// Outputs are filled with this, a huge negative number in every type. Not with the NaN above, which is also what a
+/// GPU's own NaN looks like once negated.
+constexpr std::uint8_t kUnwrittenByte = 0xFB;
 
 /// What the padding of scores and labels holds.
 enum class Padding { kNan, kLarge, kZero };

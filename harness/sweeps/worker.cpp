@@ -126,7 +126,9 @@ void Worker::serve() {
   try {
     for (std::string request; !(request = receive_message(socket_)).empty();) {
       try {
-        send_message(socket_, answer(Json::from_cbor(request)));
+        const Json reply = answer(Json::from_cbor(request));
+        std::fflush(nullptr);  // Or what this kernel printed would come out as a later one's last words.
+        send_message(socket_, reply);
       } catch (const UsageError& error) {
         send_message(socket_, {{"usage_error", error.what()}});
       }

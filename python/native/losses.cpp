@@ -119,6 +119,7 @@ class Call {
 }  // namespace
 }  // namespace rnntlab
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_losses, module) {
   using rnntlab::Call;
   using Given = const rnntlab::Tensor&;

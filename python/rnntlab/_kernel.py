@@ -61,7 +61,7 @@ class Kernel:
 
     def run(self, inputs: Inputs) -> None:
         *views, blank, fastemit_lambda, stream = inputs
-        scores, labels, frame_lengths, label_lengths, weights = map(self._tensor, views)  # type: ignore[arg-type]
+        scores, labels, frame_lengths, label_lengths, weights = map(self._tensor, views)
         self._outputs = None
         on_stream = (
             torch.cuda.stream(torch.cuda.ExternalStream(stream, self._where)) if stream else contextlib.nullcontext()
@@ -107,7 +107,7 @@ class Kernel:
         memory, shape = view
         if memory is None:
             return torch.empty([0] if len(shape) == 1 else [shape[0], 0], dtype=torch.int32, device=self._where)
-        return torch.from_dlpack(memory)
+        return torch.utils.dlpack.from_dlpack(memory)
 
 
 def _only(values: list[str], flag: str, default: str) -> str:

@@ -1,5 +1,6 @@
 // A plugin of the wrong kernels, and of the correct ones that they are copies of. The slips made here are in how a
 // kernel treats its surroundings, and not in its arithmetic.
+#include <bit>
 #include <vector>
 
 #include "tests/plugins/kernel_table.hpp"
@@ -30,6 +31,8 @@ const char* run(const void* context, const rnntlab_problem* problem) {
   } else {
     p.operation == RNNTLAB_CTC ? run_ctc(p, slip) : run_rnnt(p, slip);
   }
+  // A GPU's NaN, negated: every bit is set, and it must not pass for an output that was never written.
+  if (std::isnan(p.costs[0])) p.costs[0] = std::bit_cast<float>(~0U);
   static int calls = 0;
   switch (slip) {
     case Slip::kWorkspaceAssumedZero: p.costs[0] += *static_cast<float*>(p.workspace); break;
