@@ -47,6 +47,14 @@ TEST_F(Judging, CallsACaseTooLongForFloat32InconclusiveAndNeverAPass) {
   EXPECT_TRUE(run.findings.empty());
 }
 
+TEST_F(Judging, AllowsFloat32RoundingThatAllFallsOneWay) {
+  const harness::Run run = sweep("verify -N 1 -T 1500,6000,9600 -U 400 -V 5 --scores flat --shrink-seconds 0" +
+                                     load("wrong") + "--backend wrong-correct",
+                                 1);
+  EXPECT_EQ(run.results.size(), 6);
+  for (const auto& result : run.results) EXPECT_EQ(result.outcome, Outcome::kInconclusive);
+}
+
 TEST_F(Judging, MeasuresAPropertyThatIsNotClaimed) {
   const harness::Run run = sweep("verify -T 5 --input logits" + load("wrong") + "--backend wrong-admits-noise", 0);
   EXPECT_FALSE(run.results.at(0).properties.at("determinism"));

@@ -10,7 +10,7 @@ target_compile_features(example PRIVATE cxx_std_17)
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "Newer GPUs compile its PTX")
+  set(CMAKE_CUDA_ARCHITECTURES 75) # Newer GPUs compile its PTX.
   enable_language(CUDA)
   target_sources(example PRIVATE on_gpu.cu)
   target_compile_definitions(example PRIVATE WITH_CUDA)

@@ -139,6 +139,8 @@ bool GradientAudit::has_identities() const {
 /// small bias that each element of a diffuse gradient hides.
 std::optional<Failure> GradientAudit::check_identities(std::int64_t n) const {
   if (oracle_.status(n) != UtteranceStatus::kOk || tolerances_[n].crosses_masks) return std::nullopt;
+  // At that length a correct float32 kernel's rounding can be a bias of any size.
+  if (tolerances_[n].inconclusive) return std::nullopt;
   const int frames = batch_.lengths[n].frames;
   const int labels = batch_.rows_per_frame(n) - 1;
   std::vector<double> sums(frames + labels + 1);

@@ -46,7 +46,9 @@ Tolerance tolerance_for(const Oracle& oracle, std::int64_t n, Grade grade) {
     const double drift =
         kFloat32Margin * kFloat32Epsilon * std::max(solution.largest_log(), 1.0) * std::sqrt(steps + 1);
     tolerance.gradient += std::expm1(drift);
-    tolerance.cost += drift + kFloat32Margin * kFloat32Epsilon * steps;
+    // Where scores repeat, as flat ones do, every step rounds the same way, by up to half a unit in the last place.
+    const double bias = kFloat32Epsilon / 2 * std::max(solution.largest_log(), 2 * kFloat32Margin) * steps;
+    tolerance.cost += drift + bias;
   }
   tolerance.inconclusive = tolerance.gradient > kInconclusiveBound;
   tolerance.gradient =
