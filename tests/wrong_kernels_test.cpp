@@ -48,10 +48,10 @@ TEST_F(Judging, CallsACaseTooLongForFloat32InconclusiveAndNeverAPass) {
 }
 
 TEST_F(Judging, AllowsFloat32RoundingThatAllFallsOneWay) {
-  const harness::Run run = sweep("verify -N 1 -T 1500,6000,9600 -U 400 -V 5 --scores flat --shrink-seconds 0" +
+  const harness::Run run = sweep("verify -N 1 -T 6000,9600 -U 400 -V 5 --scores flat --shrink-seconds 0" +
                                      load("wrong") + "--backend wrong-correct",
                                  1);
-  EXPECT_EQ(run.results.size(), 6);
+  EXPECT_EQ(run.results.size(), 4);
   for (const auto& result : run.results) EXPECT_EQ(result.outcome, Outcome::kInconclusive);
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "cpu/elements.hpp"
 #include "harness/cases/random.hpp"
 #include "harness/checks/check_names.hpp"
 #include "harness/checks/gradient_audit.hpp"
@@ -36,7 +37,7 @@ class CostAudit {
       const double error = std::abs(costs[n] - wanted);
       if (std::isfinite(error) && tolerances_[n].cost > 0 && !tolerances_[n].crosses_masks) {
         judgement.cost_error = std::max(judgement.cost_error, error);
-        judgement.share_of_bound = std::max(judgement.share_of_bound, error / (tolerances_[n].cost * scale_));
+        judgement.share_of_bound = std::max(judgement.share_of_bound, error / bound(n, costs[n]));
       }
       if (!first && !accepts(n, costs[n], wanted)) first = wrong(check::kCost, n, costs[n], wanted);
     }
@@ -63,20 +64,31 @@ class CostAudit {
   }
 
  private:
+  /// torchaudio and Apex return costs in the scores' type, so a cost that fits that type may have been rounded to it.
+  double bound(std::int64_t n, double got) const {
+    const ElementType type = oracle_.batch().spec.element_type;
+    bool fits = false;
+    if (backend_.grade == Grade::kFloat32 && type != ElementType::kFloat32 && std::isfinite(got)) {
+      cpu::with_element(type, [&]<class Element>(Element) {
+        fits = static_cast<float>(static_cast<Element>(static_cast<float>(got))) == got;
+      });
+    }
+    return tolerances_[n].cost * scale_ + (fits ? rounding_of(type).relative * std::abs(got) : 0);
+  }
+
   bool accepts(std::int64_t n, double got, double wanted) const {
     // What NaN scores should give is a convention of ours, which other interfaces do not promise.
     if (std::isnan(wanted)) return std::isnan(got) || !backend_.has(kChecksInputs);
-    const double bound = tolerances_[n].cost * scale_;
+
     if (tolerances_[n].may_be_impossible)
-      return got >= wanted - bound || (got == 0 && oracle_.batch().spec.zero_infinity);
-    return got == wanted || std::abs(got - wanted) <= bound;
+      return got >= wanted - bound(n, got) || (got == 0 && oracle_.batch().spec.zero_infinity);
+    return got == wanted || std::abs(got - wanted) <= bound(n, got);
   }
 
   Failure wrong(const char* check, std::int64_t n, double got, double wanted) const {
     const bool lacks_path = oracle_.status(n) == UtteranceStatus::kNoPath;
     return {check, lacks_path ? "no path" : symptom_of(got),
-            fmt::format("{}: cost {:.9g}, wanted {:.9g}, bound {:.2g}", name(n), got, wanted,
-                        tolerances_[n].cost * scale_)};
+            fmt::format("{}: cost {:.9g}, wanted {:.9g}, bound {:.2g}", name(n), got, wanted, bound(n, got))};
   }
 
   std::string name(std::size_t n) const { return utterance_name(oracle_.batch(), static_cast<std::int64_t>(n)); }

@@ -26,6 +26,19 @@ def test_finds_that_log_softmax_spreads_nan_from_the_padding(device):
     assert [finding.check for finding in result.findings] == ["padding-read"]
 
 
+@pytest.mark.parametrize(
+    ("grade", "factor", "ok"), [("float32", 1, True), ("strict", 1, False), ("float32", 1.002, False)]
+)
+def test_costs_may_come_in_the_type_of_the_scores(device, grade, factor, ok):
+    @rnntlab.declare(op="rnnt", input="logits", dtypes=("f16",))
+    def rounded(*tensors, **options):
+        costs = adapters.rnntlab_rnnt(*tensors, **options)
+        return (costs + (factor - 1) * costs.detach()).half()
+
+    result = rnntlab.verify(rounded, device=device, T=30, U=6, dtype="f16", grade=grade, shrink_seconds=0)
+    assert [finding.check for finding in result.findings] == ([] if ok else ["cost"])
+
+
 def test_finds_a_backward_that_ignores_its_weights(device):
     class Unweighted(torch.autograd.Function):
         @staticmethod
