@@ -10,8 +10,8 @@ target_compile_features(example PRIVATE cxx_std_17)
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_ARCHITECTURES 75) # Newer GPUs compile its PTX.
   enable_language(CUDA)
+  set_target_properties(example PROPERTIES CUDA_ARCHITECTURES 75) # Newer GPUs compile its PTX.
   target_sources(example PRIVATE on_gpu.cu)
   target_compile_definitions(example PRIVATE WITH_CUDA)
 endif()
