@@ -144,7 +144,7 @@ def errors(results: list[Result], backends: Mapping[str, str], **wanted: str) ->
     rows = []
     for case in by_case(results, **wanted):
         ours = case[next(iter(backends.values()))]
-        worst = [f"{case[name].get('gradient_error', 0):.1e}" if name in case else "" for name in backends.values()]
+        worst = [f"{case[name]['gradient_error']:.1e}" if name in case else "" for name in backends.values()]
         rows.append(
             [shape(ours["case"]), ours["case"].get("scores", "random"), f"{ours.get('cost_error', 0):.1e}", *worst]
         )
@@ -153,15 +153,18 @@ def errors(results: list[Result], backends: Mapping[str, str], **wanted: str) ->
 
 def tables() -> dict[str, Callable[[], str]]:
     timed = load("headline", "librispeech")
+    ragged = [result for result in timed if "lengths" in result["case"]]
     accuracy = load("accuracy")
     python = load("python")
     rnnt_log_probs = {"op": "rnnt", "input": "log-probs"}
     rnnt_logits = {"op": "rnnt", "input": "logits"}
+    dense, ctc = {"cuda-dense": "cuda-dense"}, {"cuda-ctc": "cuda-ctc"}
     return {
         "headline": lambda: headline(load("headline")),
         "gather": lambda: race(timed, "cuda-gather", PEERS["gather"], **rnnt_log_probs),
         "log-probs": lambda: race(timed, "cuda-dense", PEERS["log-probs"], **rnnt_log_probs),
-        "compact": lambda: race([own for own in timed if "lengths" in own["case"]], "cuda-compact", PEERS["compact"]),
+        "compact": lambda: race(ragged, "cuda-compact", PEERS["compact"], **rnnt_log_probs),
+        "compact-logits": lambda: race(ragged, "cuda-compact", {}, **rnnt_logits),
         "logits": lambda: race(timed, "cuda-dense", PEERS["logits"], **rnnt_logits),
         "ctc": lambda: race(timed, "cuda-ctc", PEERS["ctc"], op="ctc"),
         "python": lambda: race(
@@ -173,10 +176,12 @@ def tables() -> dict[str, Callable[[], str]]:
         "phases": lambda: phases(load("headline")),
         "scaling": lambda: scaling(load("scaling")),
         "errors-log-probs": lambda: errors(
-            accuracy, {"cuda-gather": "cuda-gather", "warp-rnnt": "warp-rnnt-gather"}, **rnnt_log_probs
+            accuracy, {"cuda-gather": "cuda-gather", "warp-rnnt": "warp-rnnt-compact"}, **rnnt_log_probs
         ),
-        "errors-logits": lambda: errors(accuracy, {"cuda-dense": "cuda-dense", **PEERS["logits"]}, **rnnt_logits),
-        "errors-ctc": lambda: errors(accuracy, {"cuda-ctc": "cuda-ctc", **PEERS["ctc"]}, op="ctc", input="logits"),
+        "errors-logits": lambda: errors(accuracy, {**dense, **BASELINE, "torchaudio": "torchaudio"}, **rnnt_logits),
+        "errors-ctc": lambda: errors(accuracy, {**ctc, "PyTorch": "torch-ctc"}, op="ctc", input="logits"),
+        "timed-errors-logits": lambda: errors(timed, {**dense, **PEERS["logits"]}, dtype="f32", **rnnt_logits),
+        "timed-errors-ctc": lambda: errors(timed, {**ctc, **PEERS["ctc"]}, op="ctc"),
     }
 
 
