@@ -81,5 +81,6 @@ if __name__ == "__main__":
     for weight in (0.0, 0.1):
         outcome = train(weight)
         print(
-            f"fastemit_lambda {weight}: decodes {outcome.accuracy:.0%}, mean emission frame {outcome.mean_emission_frame:.2f}"
+            f"fastemit_lambda {weight}: decodes {outcome.accuracy:.0%}, "
+            f"mean emission frame {outcome.mean_emission_frame:.2f}"
         )
