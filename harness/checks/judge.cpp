@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 
-#include "cpu/elements.hpp"
 #include "harness/cases/random.hpp"
 #include "harness/checks/check_names.hpp"
 #include "harness/checks/gradient_audit.hpp"
@@ -16,11 +15,15 @@ namespace {
 
 class CostAudit {
  public:
-  CostAudit(const Oracle& oracle, const BackendInfo& backend, const std::vector<Tolerance>& tolerances)
+  CostAudit(const Oracle& oracle, const BackendInfo& backend, const std::vector<Tolerance>& tolerances,
+            ElementType cost_type)
       : oracle_(oracle),
         backend_(backend),
         tolerances_(tolerances),
-        scale_(backend.has(kFastEmitScalesCost) ? 1 + oracle.batch().spec.fastemit_lambda : 1) {}
+        scale_(backend.has(kFastEmitScalesCost) ? 1 + oracle.batch().spec.fastemit_lambda : 1),
+        rounding_(backend.grade == Grade::kFloat32 && cost_type != ElementType::kFloat32
+                      ? rounding_of(cost_type).relative
+                      : 0) {}
 
   std::optional<Failure> unwritten(const std::vector<float>& costs) const {
     for (std::size_t n = 0; n < costs.size(); ++n) {
@@ -64,16 +67,8 @@ class CostAudit {
   }
 
  private:
-  /// torchaudio and Apex return costs in the scores' type, so a cost that fits that type may have been rounded to it.
   double bound(std::int64_t n, double got) const {
-    const ElementType type = oracle_.batch().spec.element_type;
-    bool fits = false;
-    if (backend_.grade == Grade::kFloat32 && type != ElementType::kFloat32 && std::isfinite(got)) {
-      cpu::with_element(type, [&]<class Element>(Element) {
-        fits = static_cast<float>(static_cast<Element>(static_cast<float>(got))) == got;
-      });
-    }
-    return tolerances_[n].cost * scale_ + (fits ? rounding_of(type).relative * std::abs(got) : 0);
+    return tolerances_[n].cost * scale_ + (std::isfinite(got) ? rounding_ * std::abs(got) : 0);
   }
 
   bool accepts(std::int64_t n, double got, double wanted) const {
@@ -97,6 +92,7 @@ class CostAudit {
   const BackendInfo& backend_;
   const std::vector<Tolerance>& tolerances_;
   double scale_;
+  double rounding_;  ///< torchaudio and Apex return costs in the scores' type.
 };
 
 }  // namespace
@@ -110,7 +106,7 @@ void Judgement::record(const char* check, std::optional<Failure> failure) {
 Judgement judge(const Oracle& oracle, const BackendInfo& backend, const Placement& placement, const Buffer* gradients) {
   Judgement judgement;
   std::vector<Tolerance> tolerances;
-  placement.collect_outputs();
+  const ElementType cost_type = placement.collect_outputs();
   const std::vector<float> costs = placement.read_costs();
   for (std::int64_t n = 0; n < std::ssize(costs); ++n) {
     tolerances.push_back(tolerance_for(oracle, n, backend.grade));
@@ -118,7 +114,7 @@ Judgement judge(const Oracle& oracle, const BackendInfo& backend, const Placemen
     judgement.bits += Random(std::bit_cast<std::uint32_t>(costs[n])).at(n).below(INT64_MAX);
   }
 
-  const CostAudit cost_audit(oracle, backend, tolerances);
+  const CostAudit cost_audit(oracle, backend, tolerances, cost_type);
   GradientAudit gradient_audit(oracle, backend, placement, tolerances);
   if (gradients != nullptr) judgement.bits += gradient_audit.read(*gradients);
   judgement.record(check::kRuns, std::nullopt);

@@ -32,8 +32,9 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
     sweeps = benchmarks::load_suite(options.suite.empty() ? default_suite : options.suite);
   }
   // Autograd hands a backward any weights, and one that ignores them would pass with ones.
-  if (options.command == "verify" && !options.python_functions.empty())
-    flags.values.try_emplace("weights", 1, "uneven");
+  if (options.command == "verify" && !options.python_functions.empty()) {
+    for (Sweep& sweep : sweeps) sweep.values.try_emplace("weights", 1, "uneven");
+  }
   if (options.case_folder.empty() && (!options.suite.empty() || !has_shape)) {
     harness::override_suite(sweeps, flags);
   } else {

@@ -76,8 +76,8 @@ class AllocatingAdapter : public Adapter {
  public:
   using Adapter::Adapter;
 
-  /// Moves the last run's outputs into the problem's buffers.
-  virtual void deliver(const Problem& problem) const = 0;
+  /// Moves the last run's outputs into the problem's buffers. Returns the type in which the kernel gave its costs.
+  virtual ElementType deliver(const Problem& problem) const = 0;
 
   /// The most memory that one more run takes beyond its inputs.
   virtual double peak_bytes(const Problem& problem) const = 0;

@@ -238,8 +238,9 @@ void Placement::poison_outputs() const {
   for (const Buffer* output : {costs_, statuses_, gradients_}) output->fill(kUnwrittenByte);
 }
 
-void Placement::collect_outputs() const {
-  if (const auto* adapter = dynamic_cast<const AllocatingAdapter*>(&backend_)) adapter->deliver(problem_);
+ElementType Placement::collect_outputs() const {
+  const auto* adapter = dynamic_cast<const AllocatingAdapter*>(&backend_);
+  return adapter != nullptr ? adapter->deliver(problem_) : ElementType::kFloat32;
 }
 
 std::vector<UtteranceStatus> Placement::read_statuses() const { return statuses_->read<UtteranceStatus>(); }

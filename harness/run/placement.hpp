@@ -57,8 +57,8 @@ class Placement {
   void upload(const Batch& batch, Padding padding);
   void poison_outputs() const;
 
-  /// Comes before reading any output.
-  void collect_outputs() const;
+  /// Comes before reading any output. Returns the type to which the costs were rounded.
+  ElementType collect_outputs() const;
 
   std::vector<float> read_costs() const { return costs_->read<float>(); }
   std::vector<UtteranceStatus> read_statuses() const;

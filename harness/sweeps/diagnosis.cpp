@@ -114,14 +114,32 @@ void shrink_and_save(Worker& worker, const DiagnosisOptions& options, const Back
   finding.command = fmt::format("rnntlab verify --case {} {}", shell_quoted(folder), backend_flags(backend));
 }
 
+/// Whether a case fails only for having more utterances than a grid's y or z can hold. That fault gives wrong values
+/// like any other, and the smallest case of those would hide it.
+bool fails_for_its_utterances(Worker& worker, const BackendCard& backend, const Result& failing) {
+  constexpr std::int64_t kGridLimit = 65535;
+  if (failing.spec.utterances <= kGridLimit) return false;
+  Crop fewer = Crop::whole(failing.spec);
+  fewer.utterance_end = kGridLimit;
+  return run_one(worker, failing.spec, backend, fewer).outcome == Outcome::kPassed;
+}
+
 }  // namespace
 
 void diagnose(Worker& worker, const DiagnosisOptions& options, Run& run) {
-  std::map<std::tuple<std::string, std::string, std::string>, std::vector<const Result*>> groups;
-  for (const Result& result : run.results) {
-    if (is_failure(result.outcome)) groups[cause_of(result)].push_back(&result);
-  }
   bool may_shrink = run.complete && options.shrink_seconds > 0;
+  std::map<std::tuple<std::string, std::string, std::string, bool>, std::vector<const Result*>> groups;
+  for (const Result& result : run.results) {
+    if (!is_failure(result.outcome)) continue;
+    bool is_apart = false;
+    try {
+      is_apart = may_shrink && fails_for_its_utterances(worker, run.card(result.backend), result);
+    } catch (const Interrupted&) {
+      may_shrink = false;
+    }
+    groups[std::tuple_cat(cause_of(result), std::tuple(is_apart))].push_back(&result);
+  }
+
   for (const auto& [cause, results] : groups) {
     const Result& smallest = **std::min_element(results.begin(), results.end(), [](const Result* a, const Result* b) {
       return elements_of(a->spec) < elements_of(b->spec);

@@ -58,8 +58,10 @@ class PythonBackend final : public harness::AllocatingAdapter {
 
   std::size_t workspace_bytes(const Problem& /*problem*/) const override { return 0; }
 
-  void deliver(const Problem& p) const override {
-    call("deliver", view(p.costs, {p.utterances}, nb::dtype<float>()), scores_like(p, p.gradients));
+  ElementType deliver(const Problem& p) const override {
+    const nb::object like_scores =
+        call("deliver", view(p.costs, {p.utterances}, nb::dtype<float>()), scores_like(p, p.gradients));
+    return nb::cast<bool>(like_scores) ? p.element_type : ElementType::kFloat32;
   }
 
   double peak_bytes(const Problem& p) const override { return nb::cast<double>(call("peak_bytes", inputs(p))); }

@@ -1,8 +1,11 @@
 // The loss library for Python. Tensors arrive as DLPack capsules, so this links to no framework.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <array>
+#include <optional>
 #include <stdexcept>
 
 #include "rnntlab/registry.hpp"
@@ -35,7 +38,8 @@ class Call {
  public:
   /// CTC scores are (T,N,V). Two-dimensional scores are packed, and then `max_labels` bounds the label lengths.
   Call(const Tensor& scores, const Tensor& labels, const Tensor& frame_lengths, const Tensor& label_lengths,
-       bool logits, std::int64_t blank, std::int64_t max_labels, std::uintptr_t stream) {
+       bool logits, std::int64_t blank, std::int64_t max_labels, std::uintptr_t stream)
+      : inputs_{scores, labels, frame_lengths, label_lengths} {
     const auto extent = [&](std::size_t axis) { return static_cast<std::int64_t>(scores.shape(axis)); };
     const bool is_bfloat = scores.dtype().code == static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat);
     problem_.input = logits ? InputKind::kLogits : InputKind::kLogProbs;
@@ -75,11 +79,11 @@ class Call {
   std::size_t workspace_bytes() const { return backend_->workspace_bytes(problem_); }
   std::size_t alignment_workspace_bytes() const { return backend_->alignment_workspace_bytes(problem_); }
 
-  void forward(const Tensor& workspace, const Tensor& costs, const Tensor& statuses, bool zero_infinity,
+  void forward(const Tensor& workspace, const Tensor& costs, const std::optional<Tensor>& statuses, bool zero_infinity,
                bool for_backward) const {
     Problem problem = with(workspace);
     problem.costs = data_of<float>(costs);
-    problem.statuses = data_of<UtteranceStatus>(statuses);
+    if (statuses) problem.statuses = data_of<UtteranceStatus>(*statuses);
     problem.zero_infinity = zero_infinity;
     Tape tape;
     const nb::gil_scoped_release released;
@@ -112,6 +116,7 @@ class Call {
     return problem;
   }
 
+  std::array<Tensor, 4> inputs_;  ///< They may be copies that nothing else keeps alive.
   const Backend* backend_ = nullptr;
   Problem problem_;
 };
@@ -130,7 +135,7 @@ NB_MODULE(_losses, module) {
       .def(nb::init<Given, Given, Given, Given, bool, std::int64_t, std::int64_t, std::uintptr_t>())
       .def("workspace_bytes", &Call::workspace_bytes)
       .def("alignment_workspace_bytes", &Call::alignment_workspace_bytes)
-      .def("forward", &Call::forward)
+      .def("forward", &Call::forward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("backward", &Call::backward)
       .def("align", &Call::align);
 }

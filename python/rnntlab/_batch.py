@@ -36,7 +36,7 @@ def _integers(values: Lengths, name: str, scores: Tensor) -> Tensor:
     if tensor.dtype not in (torch.int32, torch.int64):
         tensor = tensor.long()
     # A copy to the GPU need not be waited for; one to the CPU must be.
-    return tensor.to(scores.device, non_blocking=scores.is_cuda)
+    return tensor if tensor.device == scores.device else tensor.to(scores.device, non_blocking=scores.is_cuda)
 
 
 def _lengths(values: Lengths, name: str, scores: Tensor, utterances: int | None) -> Tensor:

@@ -79,11 +79,14 @@ class Kernel:
             )
         self._outputs = costs.detach(), gradients
 
-    def deliver(self, costs: View, gradients: View) -> None:
+    def deliver(self, costs: View, gradients: View) -> bool:
+        """Returns whether the costs came in the scores' type."""
         assert self._outputs is not None
+        like_scores = self._outputs[0].dtype == self._outputs[1].dtype
         for view, output in zip((costs, gradients), self._outputs, strict=True):
             self._tensor(view).copy_(output)
         self._outputs = None
+        return like_scores
 
     def peak_bytes(self, inputs: Inputs) -> int:
         if self.device == "cuda":

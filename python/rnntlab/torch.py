@@ -14,7 +14,7 @@ except ImportError as error:
     raise ImportError("rnntlab.torch needs PyTorch: pip install torch") from error
 from torch import Tensor
 
-from rnntlab import _ops  # noqa: F401 (it registers the operators)
+from rnntlab import _ops
 from rnntlab._batch import Batch, Lengths, ctc_batch, rnnt_batch
 
 __all__ = ["Alignment", "CTCLoss", "RNNTLoss", "align", "ctc_loss", "rnnt_loss"]
@@ -37,8 +37,7 @@ def _costs(
     for_backward = batch.scores.requires_grad and torch.is_grad_enabled()
     # A compiled graph plans its own memory, and may not have its saved tensors overwritten.
     inplace = inplace and not torch.compiler.is_compiling()
-    costs: Tensor = torch.ops.rnntlab.forward(*batch, *rule, zero_infinity, check, for_backward, inplace)[0]
-    return costs
+    return _ops.costs(*batch, *rule, zero_infinity, check, for_backward, inplace)
 
 
 def _reduce(costs: Tensor, reduction: str) -> Tensor:

@@ -27,13 +27,19 @@ def test_finds_that_log_softmax_spreads_nan_from_the_padding(device):
 
 
 @pytest.mark.parametrize(
-    ("grade", "factor", "ok"), [("float32", 1, True), ("strict", 1, False), ("float32", 1.002, False)]
+    ("grade", "factor", "dtype", "ok"),
+    [
+        ("float32", 1, torch.half, True),
+        ("strict", 1, torch.half, False),
+        ("float32", 1.002, torch.half, False),
+        ("float32", 1, torch.float, False),
+    ],
 )
-def test_costs_may_come_in_the_type_of_the_scores(device, grade, factor, ok):
+def test_costs_may_come_in_the_type_of_the_scores(device, grade, factor, dtype, ok):
     @rnntlab.declare(op="rnnt", input="logits", dtypes=("f16",))
     def rounded(*tensors, **options):
         costs = adapters.rnntlab_rnnt(*tensors, **options)
-        return (costs + (factor - 1) * costs.detach()).half()
+        return (costs + (factor - 1) * costs.detach()).half().to(dtype)
 
     result = rnntlab.verify(rounded, device=device, T=30, U=6, dtype="f16", grade=grade, shrink_seconds=0)
     assert [finding.check for finding in result.findings] == ([] if ok else ["cost"])
@@ -60,6 +66,25 @@ def test_finds_a_backward_that_ignores_its_weights(device):
     assert "unweighted fails 'gradient'" in str(result)
     result.save("result.json")
     assert json.loads(Path("result.json").read_text())["findings"][0]["cases"] == 2
+
+
+def test_a_suite_may_choose_its_own_weights():
+    Path("suite.json").write_text('{"sweeps": [{"T": 3, "U": 2, "weights": "ones"}, {"T": 4, "U": 2}]}')
+    rnntlab.verify(adapters.rnntlab_rnnt, suite="suite.json").save("result.json")
+    results = json.loads(Path("result.json").read_text())["results"]
+    assert [result["case"].get("weights", "ones") for result in results] == ["ones", "uneven"]
+
+
+@pytest.mark.parametrize(
+    ("small", "shapes"), [(9, ["N=1 T=1 U=1 V=2", "N=65536 T=1 U=1 V=2"]), (65535, ["N=1 T=1 U=1 V=2"])]
+)
+def test_a_fault_past_a_grids_limit_is_not_hidden_by_one_that_looks_like_it(small, shapes):
+    def loss(scores, *tensors, **options):
+        wrong = not small < len(scores) <= 65535
+        return adapters.rnntlab_rnnt(scores, *tensors, **options) + wrong
+
+    result = rnntlab.verify(loss, N=[2, 65540], T=1, U=1, V=2)
+    assert [finding.shape for finding in result.findings] == shapes
 
 
 def test_an_exception_is_a_finding_and_a_refusal_a_skip():

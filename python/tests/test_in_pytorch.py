@@ -5,8 +5,10 @@ import random
 import pytest
 import torch
 from batches import assert_close, concatenated, ctc_batch, packed, rnnt_batch, with_gradient
-from rnntlab import _batch, _losses, _ops
+from rnntlab import _batch, _calls, _losses
 from rnntlab.torch import ctc_loss, rnnt_loss
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
 from torch.utils.dlpack import to_dlpack
 
 
@@ -57,7 +59,7 @@ def test_the_workspace_formula_covers_the_library(device):
         needed = _losses.Call(
             *map(to_dlpack, (scores, labels, lengths, lengths)), logits, 0, columns - 1, 0
         ).workspace_bytes()
-        assert needed <= _ops.workspace_bytes(scores, labels, utterances, logits, columns - 1) < 3 * needed + 50_000
+        assert needed <= _calls.workspace_bytes(scores, labels, utterances, logits, columns - 1) < 3 * needed + 50_000
 
 
 def test_compiles_whole_and_only_once_for_all_lengths(device):
@@ -84,6 +86,28 @@ def test_compiles_with_packed_and_concatenated_input(device):
     logits = packed(logits, frames, counts)
     got = with_gradient(torch.compile(loss, fullgraph=True, backend="aot_eager"), logits, *batch)
     assert_close(got, with_gradient(loss, logits, *batch))
+
+
+def test_transforms_and_tracers_see_the_loss(device):
+    logits, *rest = rnnt_batch(device)
+
+    def loss(logits):
+        return rnnt_loss(logits, *rest, reduction="none", check=False)
+
+    other = logits.flip(-1)
+    assert_close(make_fx(loss)(logits)(other), loss(other))
+    assert_close(torch.vmap(loss)(torch.stack([logits, other])), torch.stack([loss(logits), loss(other)]))
+    assert_close(
+        torch.autograd.functional.jacobian(loss, logits, vectorize=True),
+        torch.autograd.functional.jacobian(loss, logits),
+    )
+    assert loss(logits.to("meta")).shape == (3,)
+
+
+def test_checkpointing_gives_the_same_gradient(device):
+    batch = rnnt_batch(device)
+    recomputed = with_gradient(lambda *given: checkpoint(both_losses, *given, use_reentrant=False), *batch)
+    assert_close(recomputed, with_gradient(both_losses, *batch), 0)
 
 
 def test_autocast(device):
