@@ -118,6 +118,27 @@ TEST_P(OnDevice, GatherAlsoTakesPackedCells) {
   }
 }
 
+TEST_P(OnDevice, AnUtteranceHasTheSameBitsInABatchOfAnySize) {
+  // Alone, it is spread over several SMs; among a hundred, it is not.
+  for (const char* kind : {"gather", "dense", "ctc"}) {
+    const auto first_utterance = [&](int utterances) {
+      const bool is_ctc = backend(kind).info().operation == Operation::kCtc;
+      const harness::Batch batch = batch_of(fmt::format("N={} T=170 U=70 V=5 input=log-probs {}", utterances,
+                                                        is_ctc ? "op=ctc batch_major=true" : "op=rnnt"));
+      Placement placement(backend(kind), batch, Room::kGuarded);
+      placement.upload(batch, Padding::kNan);
+      harness::require(backend(kind).run(placement.problem()));
+      std::vector<float> outputs = placement.gradients().read<float>();
+      outputs.resize(outputs.size() / utterances);
+      outputs.push_back(placement.read_costs()[0]);
+      return outputs;
+    };
+    const std::vector<float> alone = first_utterance(1);
+    EXPECT_TRUE(std::isfinite(alone.back())) << kind;
+    EXPECT_TRUE(alone == first_utterance(100)) << kind;
+  }
+}
+
 TEST_P(OnDevice, GivesTheKnownFastEmitGradient) {
   const harness::Batch batch = batch_with_rows("T=1 fastemit_lambda=0.5", {1}, {{0, 0}, {0, 0}});
   Placement placement(backend("dense"), batch, Room::kGuarded);

@@ -14,17 +14,15 @@ class LogRecorder {
   using Memory = typename RowWriter<kDirection, float>::Memory;
 
   __device__ LogRecorder(Target logs, const Utterance& utterance, const Lane<kDirection>& lane, Memory& memory)
-      : writer_(utterance, lane, memory, logs) {}
+      : memory_(memory), writer_(utterance, lane, memory, logs) {}
 
   __device__ __forceinline__ void record(int i, Scaled node, core::Share /*share*/) {
+    if (i == 0) flush();  // Here, its waits overlap the steps.
     const float log = (__log2f(node.mantissa) + static_cast<float>(node.exponent)) * (1 / core::kLog2E);
     logs_[i] = core::is_zero(node) ? -INFINITY : log;
   }
 
-  __device__ __forceinline__ void end_chunk(int /*ordinal*/) {
-    flush();
-    writer_.put(logs_);
-  }
+  __device__ __forceinline__ void end_chunk(int ordinal) { memory_.put(ordinal, logs_); }
 
   __device__ void finish(Scaled /*value*/) { flush(); }
 
@@ -33,17 +31,18 @@ class LogRecorder {
     writer_.flush([](float* cell, float log, bool wanted) { store_if(cell, log, wanted); });
   }
 
-  float logs_[kChunkSteps];
+  Memory& memory_;
   RowWriter<kDirection, float> writer_;
+  float logs_[kChunkSteps];
 };
 
 template <class Walker>
-using WithLogs = Sweep<Walker::kDirection, typename Walker::ArcReader, LogRecorder<Walker::kDirection>>;
+using WithLogs = Sweep<Walker::kDirection, typename Walker::ArcFeeder, LogRecorder<Walker::kDirection>>;
 
 /// The loss needs only half of alpha and half of beta, so whole ones have blocks of their own. Being the longer, they
 /// start first.
 template <class Sweeps>
-__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(walk_threads<typename Sweeps::Alpha>(), 1)
     sweep_kernel(core::BatchIndex batch, typename Sweeps::Source source, core::Workspace workspace, float* alphas,
                  float* betas) {
   using Alpha = WithLogs<typename Sweeps::Alpha>;
@@ -68,7 +67,8 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
 
 template <class Sweeps>
 void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source, float* alphas, float* betas) {
-  const Grid grid = walk_grid<WithLogs<typename Sweeps::Alpha>>(4 * plan.problem.utterances, plan.problem.columns);
+  const Grid grid = spread_walk_grid<WithLogs<typename Sweeps::Alpha>>(sweep_kernel<Sweeps>,
+                                                                       4 * plan.problem.utterances, plan.problem);
   RNNTLAB_CUDA_CHECK(
       launch(sweep_kernel<Sweeps>, grid, stream_of(plan.problem), plan.batch, source, plan.workspace, alphas, betas));
 }

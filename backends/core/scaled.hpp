@@ -143,7 +143,11 @@ struct alignas(sizeof(Value) < 8 ? 2 * sizeof(Value) : 16) ArcPair {
 
 RNNTLAB_HOST_DEVICE ArcPair<float> split(float occupancy, Share share) {
   const float minor = occupancy * fabsf(share.signed_minority);
+#ifdef __CUDA_ARCH__
+  const float major = fmaf(-occupancy, fabsf(share.signed_minority), occupancy);  // So as not to wait for `minor`.
+#else
   const float major = occupancy - minor;
+#endif
   const bool label_is_minor = same_bits<std::int32_t>(share.signed_minority) < 0;
   return {label_is_minor ? major : minor, label_is_minor ? minor : major};
 }

@@ -7,7 +7,7 @@ namespace rnntlab::cuda {
 namespace {
 
 using core::LogScore;
-using BestPath = Sweep<kTowardEnd, StoredArcReader<kTowardEnd, LogScore>, ShareRecorder<kTowardEnd, LogScore>>;
+using BestPath = Sweep<kTowardEnd, StoredArcFeeder<kTowardEnd, LogScore>, ShareRecorder<kTowardEnd, LogScore>>;
 
 template <class Element>
 __global__ void log_scores_kernel(core::BatchIndex batch, const Element* scores, bool logits,
@@ -21,7 +21,7 @@ __global__ void log_scores_kernel(core::BatchIndex batch, const Element* scores,
                       core::ToLogScore{logits ? workspace.normalisers[index] : core::no_normaliser()});
 }
 
-__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(walk_threads<BestPath>(), 1)
     best_path_kernel(core::BatchIndex batch, core::Workspace workspace, core::AlignmentWriter writer) {
   const Utterance utterance = batch.utterance(blockIdx.x);
   walk<BestPath>(BestPath::Job{utterance, workspace, {workspace, true}},

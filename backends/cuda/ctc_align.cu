@@ -86,7 +86,7 @@ class BestPath {
 };
 
 template <class Value, class Element>
-__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(walk_threads<BestPath<Value, Element>>(), 1)
     advance_kernel(core::BatchIndex batch, CtcAligner<Value> aligner, core::FrameRun run) {
   const Utterance utterance = batch.utterance(blockIdx.x);
   const int end = min(run.end, utterance.frames);

@@ -2,7 +2,7 @@
 #include "cuda/ctc_phases.hpp"
 #include "cuda/join.cuh"
 #include "cuda/memory.cuh"
-#include "cuda/share_reader.cuh"
+#include "cuda/share_feeder.cuh"
 #include "cuda/wavefront.cuh"
 
 namespace rnntlab::cuda {
@@ -31,42 +31,75 @@ class CtcSweep {
     PerStep<Scaled> blanks[kRingChunks];  ///< The same for every column, so the warp shares one copy.
   };
 
+  /// Keeps the next chunk's emissions ready.
+  class Helper {
+   public:
+    __device__ Helper(const CtcJob& job, const Lane<kDirection>& lane, Memory& memory)
+        : half_(job.half),
+          memory_(memory),
+          label_slot_(job.half.label_slot(lane.nearest_column())),
+          steps_(lane.chunks.size() * kChunkSteps - job.half.idle_steps),
+          stride_(job.half.mirrored ? -job.half.utterance.row_stride : job.half.utterance.row_stride),
+          row_(job.workspace.emissions + job.half.utterance.cell(job.half.frame(0), 0)) {
+      if (lane.chunks.size() == 0) return;
+#pragma unroll 1
+      for (int ordinal = 0; ordinal < kArcChunksAhead; ++ordinal) fetch(ordinal);
+      const int in_warp = threadIdx.x % kWarpSize;
+      fill_idle_steps(&memory.labels[0][0][in_warp], half_.idle_steps, kChunkSteps, core::zero());
+      if (in_warp < half_.idle_steps) memory.blanks[0].at[in_warp] = core::one();
+      wait_for_copies<kArcChunksAhead - 1>();
+    }
+
+    __device__ __forceinline__ void advance(int ordinal) {
+      fetch(ordinal + kArcChunksAhead);
+      wait_for_copies<kArcChunksAhead - 1>();
+    }
+
+    __device__ void finish() { wait_for_copies<0>(); }
+
+   private:
+    __device__ __forceinline__ void fetch(int ordinal) {
+      const int lane = threadIdx.x % kWarpSize;
+      const int first = ordinal * kChunkSteps - half_.idle_steps;
+      const Scaled* label = row_ + label_slot_;
+#pragma unroll
+      for (int i = 0; i < kChunkSteps; ++i, label += stride_) {
+        copy_async<sizeof(Scaled)>(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, steps_));
+      }
+      const int step = lane % kChunkSteps;
+      copy_async<sizeof(Scaled)>(&memory_.blanks[ordinal % kRingChunks].at[step],
+                                 row_ + step * stride_ + half_.labels(),
+                                 lane == step && is_below(first + step, steps_));
+      end_copy_group();
+      row_ += std::int64_t{kChunkSteps} * stride_;
+    }
+
+    const CtcHalf& half_;
+    Memory& memory_;
+    int label_slot_;
+    int steps_;
+    int stride_;
+    const Scaled* row_;
+  };
+
   __device__ static Value nothing() { return core::zero(); }
 
   __device__ CtcSweep(const CtcJob& job, const Lane<kDirection>& lane, Memory& memory)
       : job_(job),
         memory_(memory),
         column_(lane.column),
-        label_slot_(job.half.label_slot(lane.nearest_column())),
-        steps_(lane.chunks.size() * kChunkSteps - job.half.idle_steps),
-        stride_(job.half.mirrored ? -job.half.utterance.row_stride : job.half.utterance.row_stride),
-        row_(job.workspace.emissions + job.half.utterance.cell(job.half.frame(0), 0)),
-        states_(core::ctc_start<Scaled>(lane.column)) {
-    if (lane.chunks.size() == 0) return;
-#pragma unroll 1
-    for (int ordinal = 0; ordinal < kArcChunksAhead; ++ordinal) fetch(ordinal);
-    may_skip_ = job.half.may_skip(job.batch, lane.column);
-  }
+        states_(core::ctc_start<Scaled>(lane.column)),
+        may_skip_(lane.chunks.size() > 0 && job.half.may_skip(job.batch, lane.column)) {}
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
-    wait_for_copies<kArcChunksAhead - 1>();
-    Scaled* rows = &memory_.labels[ordinal % kRingChunks][0][threadIdx.x % kWarpSize];
-    if (ordinal == 0) {
-      fill_idle_steps(rows, job_.half.idle_steps, kChunkSteps, core::zero());
-      if (is_below(threadIdx.x % kWarpSize, job_.half.idle_steps))
-        memory_.blanks[0].at[threadIdx.x % kWarpSize] = core::one();
-    }
-    __syncwarp();
-    const PerStep<Scaled> blanks = memory_.blanks[ordinal % kRingChunks];
-    Scaled labels[kChunkSteps];
-#pragma unroll
-    for (int i = 0; i < kChunkSteps; ++i) labels[i] = rows[i * kWarpSize];
-    fetch(ordinal + kArcChunksAhead);
+    const PerStep<Scaled>& blanks = memory_.blanks[ordinal % kRingChunks];
+    const Scaled* labels = &memory_.labels[ordinal % kRingChunks][0][threadIdx.x % kWarpSize];
     core::CtcShares shares;
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
       // The last column has no label. It has read the blank's slot, which is as good a mantissa as any.
-      const Scaled label{labels[i].mantissa, column_ < job_.half.labels() ? labels[i].exponent : core::kZeroExponent};
+      Scaled label = load_whole<Scaled>(labels + i * kWarpSize);
+      if (column_ >= job_.half.labels()) label.exponent = core::kZeroExponent;
       const core::CtcStep<Scaled> step = core::ctc_step(states_, link.pass(i, states_.label), may_skip_);
       states_ = step.reached * ArcPair<Scaled>{blanks.at[i], label};
       shares.into_blank.at[i] = step.into_blank;
@@ -78,53 +111,38 @@ class CtcSweep {
   }
 
   __device__ void finish() {
-    wait_for_copies<0>();
-    __syncwarp();
     if (column_ <= job_.half.labels()) job_.workspace.cut_of(job_.half)[column_] = states_;
   }
 
  private:
-  __device__ __forceinline__ void fetch(int ordinal) {
-    const int lane = threadIdx.x % kWarpSize;
-    const int first = ordinal * kChunkSteps - job_.half.idle_steps;
-    const Scaled* label = row_ + label_slot_;
-#pragma unroll
-    for (int i = 0; i < kChunkSteps; ++i, label += stride_) {
-      copy_async<sizeof(Scaled)>(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, steps_));
-    }
-    const int step = lane % kChunkSteps;
-    copy_async<sizeof(Scaled)>(&memory_.blanks[ordinal % kRingChunks].at[step],
-                               row_ + step * stride_ + job_.half.labels(),
-                               lane == step && is_below(first + step, steps_));
-    end_copy_group();
-    row_ += std::int64_t{kChunkSteps} * stride_;
-  }
-
   const CtcJob& job_;
   Memory& memory_;
   int column_;
-  int label_slot_;
-  int steps_;
-  int stride_;
-  const Scaled* row_;
   ArcPair<Scaled> states_;
-  bool may_skip_ = false;
+  bool may_skip_;
 };
 
 class CtcFlow {
-  using Reader = ShareReader<core::CtcShares, kCtcShareChunksAhead>;
+  using Feeder = ShareFeeder<core::CtcShares, kCtcShareChunksAhead>;
 
  public:
   static constexpr int kDirection = kTowardStart;
   using Value = float;
-  using Memory = Reader::Memory;
+  using Memory = Feeder::Memory;
+
+  struct Helper : Feeder {
+    __device__ Helper(const CtcJob& job, const Lane<kDirection>& lane, Memory& memory)
+        : Feeder(memory, job.workspace.shares_at(job.half, lane.chunk(0), lane.column),
+                 -static_cast<int>(job.workspace.columns), {0, lane.is_live() ? lane.chunks.size() : 0}) {
+      start();
+      ready();
+    }
+  };
 
   __device__ static Value nothing() { return 0; }
 
   __device__ CtcFlow(const CtcJob& job, const Lane<kDirection>& lane, Memory& memory)
-      : reader_(memory, job.workspace.shares_at(job.half, lane.chunk(0), lane.column),
-                -static_cast<int>(job.workspace.columns), {0, lane.is_live() ? lane.chunks.size() : 0},
-                lane.chunks.size()),
+      : shares_(memory),
         steps_(lane.is_live() ? job.half.chunks * kChunkSteps - job.half.idle_steps : 0),
         stride_(job.half.mirrored ? job.half.utterance.row_stride : -job.half.utterance.row_stride),
         next_(job.workspace.occupancies + job.half.utterance.cell(job.half.frame(job.half.chunks * kChunkSteps - 1),
@@ -136,7 +154,7 @@ class CtcFlow {
   }
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
-    const core::CtcShares shares = reader_.read(ordinal);
+    const core::CtcShares shares = Feeder::read(shares_.chunk(ordinal));
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i, next_ += stride_) {
       store_if(next_, occupancy_, ordinal * kChunkSteps + i < steps_);
@@ -147,10 +165,10 @@ class CtcFlow {
     }
   }
 
-  __device__ void finish() { wait_for_copies<0>(); }
+  __device__ void finish() {}
 
  private:
-  Reader reader_;
+  Memory& shares_;
   int steps_;
   int stride_;
   ArcPair<float>* next_;
@@ -164,7 +182,7 @@ __device__ void walk_half(const CtcJob& job) {
                job.workspace.strip_edges + core::CtcWorkspace::index(job.half) * job.workspace.chunks);
 }
 
-__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(walk_threads<CtcSweep>(), 1)
     sweep_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, bool keep_shares) {
   await_previous_kernel();
   admit_next_kernel();
@@ -172,19 +190,21 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
   walk_half<CtcSweep>({batch, workspace, half, keep_shares, {}});
 }
 
-__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(walk_threads<CtcFlow>(), 1)
     flow_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, core::CostWriter costs, bool want_occupancies) {
+  // The lengths and labels were there before the sweep began, so they need not wait for its end.
+  const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
+  const bool bad_label = has_bad_label(batch, half.utterance);
   await_previous_kernel();
   admit_next_kernel();
-  const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
-  const Outcome outcome = join(batch, half.utterance, [&](int u) {
+  const Outcome outcome = join(half.utterance, bad_label, [&](int u) {
     const ArcPair<Scaled> paths = core::paths_through_cut(batch, workspace, half, u);
     return paths.blank + paths.label;
   });
   if (want_occupancies && outcome.status == UtteranceStatus::kOk) {
     walk_half<CtcFlow>({batch, workspace, half, false, outcome.total});
   }
-  if (half.mirrored || threadIdx.x != 0) return;
+  if (half.mirrored || blockIdx.y != 0 || threadIdx.x != blockDim.x - 1) return;
   costs.write(half.utterance.index, outcome.status, outcome.total);
   workspace.statuses[half.utterance.index] = outcome.status;
 }
@@ -192,14 +212,14 @@ __global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
 }  // namespace
 
 void sweep(const core::CtcPlan& plan, bool keep_shares) {
-  RNNTLAB_CUDA_CHECK(launch(sweep_kernel,
-                            walk_grid<CtcSweep>(2 * plan.problem.utterances, plan.problem.columns).overlapping(),
-                            stream_of(plan.problem), plan.batch, plan.workspace, keep_shares));
+  RNNTLAB_CUDA_CHECK(launch(
+      sweep_kernel, spread_walk_grid<CtcSweep>(sweep_kernel, 2 * plan.problem.utterances, plan.problem).overlapping(),
+      stream_of(plan.problem), plan.batch, plan.workspace, keep_shares));
 }
 
 void flow(const core::CtcPlan& plan, bool want_occupancies) {
   RNNTLAB_CUDA_CHECK(launch(
-      flow_kernel, walk_grid<CtcFlow>(2 * plan.problem.utterances, plan.problem.columns).overlapping(),
+      flow_kernel, spread_walk_grid<CtcFlow>(flow_kernel, 2 * plan.problem.utterances, plan.problem).overlapping(),
       stream_of(plan.problem), plan.batch, plan.workspace, core::CostWriter::of(plan.problem), want_occupancies));
 }
 

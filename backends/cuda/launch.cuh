@@ -10,17 +10,31 @@
 #include "cuda/check.hpp"
 #include "cuda/device.hpp"
 
+// Clusters and overlapping launches came with sm_90. Before CUDA 12.3 a graph cannot capture the latter.
+#define RNNTLAB_CAN_LAUNCH_FOR_SM90 (CUDART_VERSION >= 12030)
+#define RNNTLAB_HAS_CLUSTERS (RNNTLAB_CAN_LAUNCH_FOR_SM90 && __CUDA_ARCH__ >= 900)
+
 namespace rnntlab::cuda {
 
 struct Grid {
   std::int64_t blocks;
   int threads;
   std::size_t shared_bytes = 0;
+  int cluster_blocks = 1;  ///< Along y. More than 1 needs `runs_sm90_code`.
   bool overlaps_previous = false;
 
-  /// Lets the launch proceed while the kernel before it ends. The kernel must begin with `await_previous_kernel`.
-  Grid overlapping(bool wanted = true) const { return {blocks, threads, shared_bytes, wanted}; }
+  /// Lets the launch proceed while the kernel before it ends. The kernel must call `await_previous_kernel`
+  /// before it touches what that one writes or reads.
+  Grid overlapping(bool wanted = true) const { return {blocks, threads, shared_bytes, cluster_blocks, wanted}; }
 };
+
+/// A new GPU is not enough: it may be running code that was compiled for an older one.
+template <class Kernel>
+bool runs_sm90_code(Kernel kernel) {
+  cudaFuncAttributes compiled{};
+  RNNTLAB_CUDA_CHECK(cudaFuncGetAttributes(&compiled, kernel));
+  return RNNTLAB_CAN_LAUNCH_FOR_SM90 && compiled.ptxVersion >= 90;
+}
 
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
@@ -57,22 +71,20 @@ cudaError_t launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_memory_budget()));
   }
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.cluster_blocks));
   config.blockDim = dim3(static_cast<unsigned>(grid.threads));
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
-  // Earlier runtimes cannot capture such a launch in a graph, and code for earlier GPUs does not wait.
-#if CUDART_VERSION >= 12030
-  cudaLaunchAttribute overlap{};
-  if (grid.overlaps_previous) {
-    cudaFuncAttributes compiled{};
-    RNNTLAB_CUDA_CHECK(cudaFuncGetAttributes(&compiled, kernel));
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
-    config.attrs = &overlap;
-    config.numAttrs = compiled.ptxVersion >= 90 ? 1 : 0;
+  cudaLaunchAttribute attributes[2]{};
+  config.attrs = attributes;
+  if (grid.overlaps_previous && runs_sm90_code(kernel)) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }
-#endif
+  if (grid.cluster_blocks > 1) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+    attributes[config.numAttrs++].val.clusterDim = {1, config.gridDim.y, 1};
+  }
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

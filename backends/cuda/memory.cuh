@@ -168,6 +168,12 @@ __device__ __forceinline__ void copy_or_zero(Value* shared, const Value* global,
 #endif
 }
 
+__device__ __forceinline__ void prefetch_to_l2([[maybe_unused]] const void* global) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
+#endif
+}
+
 __device__ __forceinline__ void end_copy_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");

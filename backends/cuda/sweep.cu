@@ -5,17 +5,20 @@ namespace rnntlab::cuda {
 namespace {
 
 template <class Sweeps>
-__global__ void __launch_bounds__(kMaxLatticeWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(walk_threads<typename Sweeps::Alpha>(), 1)
     sweep_kernel(core::BatchIndex batch, typename Sweeps::Source source, core::Workspace workspace, bool keep_shares) {
   await_previous_kernel();
   admit_next_kernel();
   const Utterance utterance = batch.utterance(blockIdx.x / 2);
-  if (utterance.has_valid_lengths()) Sweeps::run(blockIdx.x % 2 == 0, utterance, source, workspace, keep_shares);
+  if (!utterance.has_valid_lengths()) return;
+  Sweeps::Alpha::ArcFeeder::prefetch(source, utterance, blockIdx.x % 2 == 0);
+  Sweeps::run(blockIdx.x % 2 == 0, utterance, source, workspace, keep_shares);
 }
 
 template <class Sweeps>
 void launch_sweep(const core::Plan& plan, const typename Sweeps::Source& source, bool keep_shares) {
-  const Grid grid = walk_grid<typename Sweeps::Alpha>(2 * plan.problem.utterances, plan.problem.columns);
+  const Grid grid =
+      spread_walk_grid<typename Sweeps::Alpha>(sweep_kernel<Sweeps>, 2 * plan.problem.utterances, plan.problem);
   RNNTLAB_CUDA_CHECK(launch(sweep_kernel<Sweeps>, grid.overlapping(plan.problem.layout != Layout::kGather),
                             stream_of(plan.problem), plan.batch, source, plan.workspace, keep_shares));
 }

@@ -1,53 +1,54 @@
 #pragma once
 
-#include "cuda/arc_readers.cuh"
+#include "cuda/arc_feeders.cuh"
 #include "cuda/wavefront.cuh"
 
 namespace rnntlab::cuda {
 
 /// The recursion for alpha (toward the end) or beta (toward the start), as a Walker. A Recorder keeps what it wants of
 /// each step: `record(i, node, share)`, `end_chunk(ordinal)`, and `finish(last value)`.
-template <int kSweepDirection, class Reader, class Recorder>
+template <int kSweepDirection, class Feeder, class Recorder>
 class Sweep {
  public:
   static constexpr int kDirection = kSweepDirection;
-  using Value = typename Reader::Value;
-  using ArcReader = Reader;
+  using Value = typename Feeder::Value;
+  using ArcFeeder = Feeder;
 
   struct Job {
     const Utterance& utterance;
-    const typename Reader::Source& source;
+    const typename Feeder::Source& source;
     const typename Recorder::Target& target;
   };
 
   struct Memory {
-    typename Reader::Memory reader;
+    typename Feeder::Memory arcs;
     // Not [[no_unique_address]]: with it, nvcc 13.0 gives this struct one size on the host and another on the device.
     typename Recorder::Memory recorder;
+  };
+
+  struct Helper : Feeder {
+    __device__ Helper(const Job& job, const Lane<kDirection>& lane, Memory& memory)
+        : Feeder(job.source, job.utterance, lane, memory.arcs) {}
+    __device__ void finish() { wait_for_copies<0>(); }  // The next strip reuses the ring.
   };
 
   __device__ static Value nothing() { return core::zero<Value>(); }
 
   __device__ Sweep(const Job& job, const Lane<kDirection>& lane, Memory& memory)
-      : reader_(job.source, job.utterance, lane, memory.reader),
+      : arcs_(memory.arcs),
+        next_rows_(memory.arcs.chunk(0)),
         recorder_(job.target, job.utterance, lane, memory.recorder),
         value_(lane.column == (kDirection > 0 ? 0 : job.utterance.columns - 1) ? core::one<Value>()
-                                                                               : core::zero<Value>()) {
-    if (lane.chunks.size() == 0) return;
-#pragma unroll 1
-    for (int ordinal = 0; ordinal < kArcChunksAhead; ++ordinal) fetch(ordinal);
-  }
+                                                                               : core::zero<Value>()) {}
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
-    wait_for_copies<kArcChunksAhead - 1>();
-    core::ArcPair<Value> arcs[kChunkSteps];
-    reader_.read(ordinal, arcs);
-    fetch(ordinal + kArcChunksAhead);
+    const core::ArcPair<Value>* rows = next_rows_;
+    next_rows_ = arcs_.chunk(ordinal + 1);  // Now, so that the next round can start with its loads.
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {
-      const Value by_label =
-          kDirection > 0 ? link.pass(i, value_ * arcs[i].label) : link.pass(i, value_) * arcs[i].label;
-      const core::Merged<Value> merged = core::merge(value_ * arcs[i].blank, by_label);
+      const auto arcs = load_whole<core::ArcPair<Value>>(rows + i * kWarpSize);
+      const Value by_label = kDirection > 0 ? link.pass(i, value_ * arcs.label) : link.pass(i, value_) * arcs.label;
+      const core::Merged<Value> merged = core::merge(value_ * arcs.blank, by_label);
       recorder_.record(i, kDirection > 0 ? value_ : merged.sum, merged.share);
       value_ = merged.sum;
     }
@@ -55,18 +56,11 @@ class Sweep {
     recorder_.end_chunk(ordinal);
   }
 
-  __device__ void finish() {
-    wait_for_copies<0>();  // The next strip reuses the ring.
-    recorder_.finish(value_);
-  }
+  __device__ void finish() { recorder_.finish(value_); }
 
  private:
-  __device__ __forceinline__ void fetch(int ordinal) {
-    reader_.fetch(ordinal);
-    end_copy_group();
-  }
-
-  Reader reader_;
+  typename Feeder::Memory& arcs_;
+  const core::ArcPair<Value>* next_rows_;
   Recorder recorder_;
   Value value_;
 };
@@ -111,11 +105,11 @@ class ShareRecorder {
   ChunkRange kept_;
 };
 
-template <class ForwardReader, class BackwardReader>
+template <class ForwardFeeder, class BackwardFeeder>
 struct SweepsToCut {
-  using Alpha = Sweep<kTowardEnd, ForwardReader, ShareRecorder<kTowardEnd>>;
-  using Beta = Sweep<kTowardStart, BackwardReader, ShareRecorder<kTowardStart>>;
-  using Source = typename ForwardReader::Source;
+  using Alpha = Sweep<kTowardEnd, ForwardFeeder, ShareRecorder<kTowardEnd>>;
+  using Beta = Sweep<kTowardStart, BackwardFeeder, ShareRecorder<kTowardStart>>;
+  using Source = typename ForwardFeeder::Source;
 
   __device__ static void run(bool first_half, const Utterance& utterance, const Source& source,
                              const core::Workspace& workspace, bool keep_shares) {
@@ -132,7 +126,7 @@ struct SweepsToCut {
 
 template <class Element, bool kAligned>
 using GatheredSweeps =
-    SweepsToCut<GatheredArcReader<kTowardEnd, Element, kAligned>, GatheredArcReader<kTowardStart, Element, kAligned>>;
-using StoredSweeps = SweepsToCut<StoredArcReader<kTowardEnd>, StoredArcReader<kTowardStart>>;
+    SweepsToCut<GatheredArcFeeder<kTowardEnd, Element, kAligned>, GatheredArcFeeder<kTowardStart, Element, kAligned>>;
+using StoredSweeps = SweepsToCut<StoredArcFeeder<kTowardEnd>, StoredArcFeeder<kTowardStart>>;
 
 }  // namespace rnntlab::cuda

@@ -7,14 +7,21 @@ constexpr int kWarpSize = 32;
 constexpr int kVectorBytes = 16;
 
 /// The widest strip of columns that a block sweeps at once. Shared memory may allow fewer.
-constexpr int kMaxLatticeWarps = 13;
+constexpr int kMaxLatticeWarps = 11;
+/// With fewer frames, too few warps are at work at once to repay the rounds that each block of a cluster adds.
+constexpr int kMinSpreadFrames = 128;
+/// With their helpers, these have each of an SM's four schedulers to themselves.
+constexpr int kMinWarpsPerSpreadBlock = 2;
+/// The most that every GPU with clusters allows.
+constexpr int kMaxClusterBlocks = 8;
+/// How many chunks a block of a cluster may run ahead of the next.
+constexpr int kChannelSlots = 8;
 /// Chunks of arcs and of shares in flight, to cover DRAM's latency. Flow steps are quicker, so they look further.
-constexpr int kArcChunksAhead = 3;
+constexpr int kArcChunksAhead = 4;
 constexpr int kShareChunksAhead = 5;
 constexpr int kCtcShareChunksAhead = 4;
-/// Cells of a gathered gradient for each block that clears its padding, and the most blocks for one utterance.
-constexpr int kCellsPerClearingBlock = 1 << 15;
-constexpr int kMaxClearingBlocks = 16;
+
+constexpr int kJoinLoadsInFlight = 2;
 
 constexpr int kOffsetThreads = 256;
 constexpr int kGatherThreads = 256;
