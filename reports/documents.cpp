@@ -99,7 +99,8 @@ void write_report(const Report& report, const std::string& path) {
   if (extension == ".csv") return harness::write_text(path, as_csv(flat_table(report.run)));
   if (extension != ".svg") throw harness::UsageError("--out {}: expected a .html, .md, .csv or .svg file", path);
   const std::string chart = race_chart(report.run);
-  if (chart.empty()) throw harness::UsageError("--out {}: a chart needs two backends timed on one case", path);
+  if (chart.empty())
+    throw harness::UsageError("--out {}: a chart needs two backends of one layout timed on one case", path);
   harness::write_text(path, chart);
 }
 

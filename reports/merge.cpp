@@ -86,6 +86,7 @@ void untime_failures(Run& merged) {
 Report merge(std::vector<Run> runs) {
   Report report{runs.front(), {}};
   warn_of_gaps(runs, report.warnings);
+  report.has_gaps = !report.warnings.empty();
   tell_machines_apart(runs, report.warnings);
   Run& merged = report.run;
   merged.backends.clear();
@@ -117,6 +118,7 @@ std::string Report::verdict() const {
     any_passed = any_passed || result.outcome == harness::Outcome::kPassed;
   }
   if (!wrong.empty()) return fmt::format("Wrong: {}.", fmt::join(wrong, ", "));
+  if (any_passed && has_gaps) return "No check failed, but results are missing.";
   return any_passed ? "No check failed." : "Nothing was shown to be right or wrong.";
 }
 

@@ -11,6 +11,7 @@ namespace rnntlab::reports {
 struct Report {
   harness::Run run;
   std::vector<std::string> warnings;
+  bool has_gaps = false;  ///< A shard is missing, or a run stopped early.
 
   /// One sentence: what is wrong, or that nothing is.
   std::string verdict() const;

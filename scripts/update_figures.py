@@ -170,6 +170,11 @@ def tables() -> dict[str, Callable[[], str]]:
         "python": lambda: race(
             python, "cuda-dense", {"rnntlab.torch": "rnntlab", "Apex": "apex", "torchaudio": "torchaudio"}
         ),
+        "python-compact": lambda: race(
+            [result for result in python if "lengths" in result["case"]],
+            "cuda-compact",
+            {"rnntlab.torch": "rnntlab-compact"},
+        ),
         "memory": lambda: memory(python),
         "cpu": lambda: race(load("cpu"), "cpu-dense", {}),
         "vocabulary": lambda: vocabulary(load("vocabulary")),
@@ -190,9 +195,13 @@ def main(arguments: list[str]) -> int:
     stale = []
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         old = page.read_text(encoding="utf-8")
-        new = re.sub(
-            r"(?s)(<!-- figures: (\S+) -->\n).*?(<!-- end -->)", lambda m: f"{m[1]}{makers[m[2]]()}{m[3]}", old
-        )
+        try:
+            new = re.sub(
+                r"(?s)(<!-- figures: (\S+) -->\n).*?(<!-- end -->)", lambda m: f"{m[1]}{makers[m[2]]()}{m[3]}", old
+            )
+        except (LookupError, ValueError) as error:
+            print(f"{page.name} needs a backend or a case that reports/results/ lacks: {error}")
+            return 2
         if new != old:
             stale.append(page.name)
             if "--check" not in arguments:

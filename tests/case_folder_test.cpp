@@ -108,6 +108,11 @@ class Folder : public InFolder {
   }
 };
 
+TEST_F(Folder, NamesTransposedCtcScores) {
+  save("case/scores.npy", {2, 3, 2}, std::vector<float>(12));
+  expect_refusal("with N = 2, got (2, 3, 2); is it transposed?", "--op ctc");
+}
+
 TEST_F(Folder, LossGivesGradientsInTheShapeOfTheScoresFromAnyLayout) {
   harness::write_text("case/case.json", "\xEF\xBB\xBF{\"Fastemit-Lambda\": \"0.5\", \"blank\": 0.0}\r\n");
   for (const std::string backend : {"reference", "cpu-dense", "cpu-compact"}) {

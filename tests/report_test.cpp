@@ -83,6 +83,7 @@ TEST(Report, NamesAMissingShardAndTellsMachinesApart) {
   third.shard = {3, 4, "x"};
   EXPECT_EQ(reports::merge({first, third}).warnings,
             std::vector<std::string>{"Missing from the bench sweep: shard 2/4, 4/4."});
+  EXPECT_EQ(reports::merge({first, third}).verdict(), "No check failed, but results are missing.");
   third.machine = {{"cpu", "two"}};
   EXPECT_EQ(reports::merge({first, third}).run.backends.at(1).name, "a on two");
 }

@@ -31,6 +31,24 @@ TEST_F(Sweeping, CombinesListsAndRanges) {
   EXPECT_EQ(run.results.at(0).spec.blank_index(), 2);
 }
 
+TEST_F(Sweeping, KeepsEachLossesOwnSettingsToItsCasesAndTakesABareFlagAsTrue) {
+  std::string titles;
+  for (const harness::Result& result : sweep("verify --op rnnt,ctc --norm-by-times -N 1 -T 5 -U 2 --fastemit-lambda "
+                                             "0,0.5 --input logits --zero-infinity false --backend cpu-dense,cpu-ctc",
+                                             0)
+                                           .results) {
+    titles += case_title(result.spec).substr(std::string("1x5x2x28 logits f32").size()) + ";";
+  }
+  EXPECT_EQ(titles, "; fastemit_lambda=0.5; op=ctc norm_by_times=true;");
+}
+
+TEST_F(Sweeping, WarnsOfABaselineThatCannotRunAndOfJsonUnderAnotherName) {
+  const Exit exit =
+      rnntlab("bench -T 3 --backend cpu-dense --baseline cuda-baseline --out run.html", "CUDA_VISIBLE_DEVICES=");
+  EXPECT_TRUE(contains(exit.output, "warning: no speed-ups over cuda-baseline"));
+  EXPECT_TRUE(contains(exit.output, "warning: --out writes JSON"));
+}
+
 TEST_F(Sweeping, RefusesBadUsageWithItsCause) {
   for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
            {"verify -N 1:1000 -T 1:1000 -U 1:1000", "a sweep of 2000000000 cases, and the most is 100000"},
@@ -40,6 +58,7 @@ TEST_F(Sweeping, RefusesBadUsageWithItsCause) {
            {"verify --fastemit-lambda -0.1", "fastemit_lambda: expected a finite number, 0 or more, got '-0.1'"},
            {"verify --fastemit-lambda nan", "got 'nan'"},
            {"verify -T 4 --op ctc --fastemit-lambda 1", "applies to rnnt"},
+           {"verify --blank 28", "outside V = 11 classes (in the suite ci)"},
            {"verify --dtype f64", "dtype: expected one of f32, f16, bf16"},
            {"verify --backend cuda-dens", "no backend matches 'cuda-dens'"},
            {"verify --suite nothing", "not a file, nor one of"},

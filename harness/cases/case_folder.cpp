@@ -65,6 +65,10 @@ std::vector<Lengths> read_lengths(const NpyArray& scores, CaseSpec& spec) {
   if (std::max({spec.utterances, spec.frames, spec.columns, spec.classes}) > kMaxExtent) {
     throw UsageError("{}: shape {} has an axis longer than {}", scores.name(), shape_text(shape), kMaxExtent);
   }
+  if (spec.is_ctc() && frame_file.size() != spec.utterances && frame_file.size() == spec.frames) {
+    throw UsageError("{}: expected shape (T, N, V) with N = {}, got {}; is it transposed?", scores.name(),
+                     frame_file.size(), shape_text(shape));
+  }
   const std::vector<int> frames = read_length_array(frame_file, spec.utterances, 1, spec.frames);
   const std::vector<int> labels = read_length_array(label_file, spec.utterances, 0, spec.columns - 1);
   std::vector<Lengths> lengths;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <set>
+#include <utility>
 
 #include "harness/cases/case_folder.hpp"
 #include "harness/cases/lengths.hpp"
@@ -39,10 +40,21 @@ double count_cases(const Sweep& sweep) {
   return count;
 }
 
-void complete(CaseSpec& spec) {
-  if (spec.is_ctc() && spec.fastemit_lambda != 0) throw UsageError("fastemit_lambda: applies to rnnt, not to ctc");
-  if (!spec.is_ctc() && (spec.norm_by_times || spec.batch_major))
-    throw UsageError("norm_by_times and batch_major apply to ctc, not to rnnt");
+std::set<std::string> operations(const Sweep& sweep) {
+  if (!sweep.values.contains("op")) return {"rnnt"};
+  std::set<std::string> names;
+  for (const std::string& name : sweep.values.at("op")) names.insert(lower_case(name));
+  return names;
+}
+
+/// A setting of one loss is dropped from the other's cases, and is an error only if it would reach no case at all.
+void complete(CaseSpec& spec, bool has_both_losses) {
+  if (spec.is_ctc() && std::exchange(spec.fastemit_lambda, 0.0F) != 0 && !has_both_losses)
+    throw UsageError("fastemit_lambda: applies to rnnt, not to ctc");
+  if (!spec.is_ctc() && (spec.norm_by_times || spec.batch_major)) {
+    if (!has_both_losses) throw UsageError("norm_by_times and batch_major apply to ctc, not to rnnt");
+    spec.norm_by_times = spec.batch_major = false;
+  }
   if (!spec.folder.empty()) return complete_from_folder(spec);
   complete_shape(spec);
   if (spec.classes == 1 && spec.columns > 1) throw UsageError("V: 1 leaves no class for a label; U must then be 1");
@@ -79,13 +91,6 @@ void Sweep::override_with(const Sweep& other) {
 }
 
 void override_suite(std::vector<Sweep>& sweeps, const Sweep& flags) {
-  const auto operations = [](const Sweep& sweep) {
-    std::set<std::string> names;
-    for (const std::string& name :
-         sweep.values.contains("op") ? sweep.values.at("op") : std::vector<std::string>{"rnnt"})
-      names.insert(lower_case(name));
-    return names;
-  };
   std::vector<Sweep> picked;
   for (Sweep sweep : flags.values.contains("op") ? sweeps : std::vector<Sweep>{}) {
     const std::set<std::string> own = operations(sweep);
@@ -102,6 +107,8 @@ std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {
   for (const Sweep& sweep : sweeps) total += count_cases(sweep);
   if (total > kMaxCases) throw too_many(total);
 
+  std::set<std::string> losses;
+  for (const Sweep& sweep : sweeps) losses.merge(operations(sweep));
   std::vector<CaseSpec> cases;
   std::set<std::string> seen;
   for (const Sweep& sweep : sweeps) {
@@ -120,7 +127,7 @@ std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {
         period /= found->second.size();
         axis.set(spec, found->second[index / period % found->second.size()]);
       }
-      complete(spec);
+      complete(spec, losses.size() > 1);
       if (seen.insert(case_flags(spec)).second) cases.push_back(std::move(spec));
     }
   }

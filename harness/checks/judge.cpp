@@ -81,6 +81,11 @@ class CostAudit {
   }
 
   Failure wrong(const char* check, std::int64_t n, double got, double wanted) const {
+    if (tolerances_[n].may_be_impossible) {
+      return {check, symptom_of(got),
+              fmt::format("{}: cost {:.9g}; every path crosses a mask, so wanted {:.4g} or more, or +inf", name(n), got,
+                          wanted)};
+    }
     const bool lacks_path = oracle_.status(n) == UtteranceStatus::kNoPath;
     return {check, lacks_path ? "no path" : symptom_of(got),
             fmt::format("{}: cost {:.9g}, wanted {:.9g}, bound {:.2g}", name(n), got, wanted, bound(n, got))};

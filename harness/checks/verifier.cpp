@@ -154,7 +154,8 @@ class Verifier {
       placement_.upload(oracle_.batch(), Padding::kLarge);
       return run_plainly(oracle_);
     });
-    probe_other_scores();
+    probe_address_cache();
+    probe_isolation();
     check_surroundings();
     if (!info_.has(kInPlace)) return;
     require_right(check::kInPlace, "with the gradient written over the scores", false, [&] {
@@ -223,21 +224,33 @@ class Verifier {
             captured ? fault_of(judge_all(oracle_), true) : "it could not be captured");
   }
 
-  void probe_other_scores() {
-    const auto run_changed = [&](const std::function<void(std::int64_t, std::span<float>)>& change) {
-      const Oracle other(changed(oracle_.batch(), change));
-      placement_.upload(other.batch(), Padding::kNan);
-      return run_plainly(other);
-    };
+  void probe_address_cache() {
+    if (!first_.passed()) return;
     const int blank = oracle_.batch().blank;
+    const Oracle other(changed(oracle_.batch(), [=](std::int64_t, std::span<float> row) { row[blank] -= 1; }));
     require_right(check::kAddressCache, "with new scores at the same address", false,
-                  [&] { return run_changed([=](std::int64_t, std::span<float> row) { row[blank] -= 1; }); });
+                  [&] { return run_on_scores_of(other); });
+    if (first_.passed()) return;
+    // A kernel at the edge of its bound may fail on the new scores wherever they lie.
+    Verifier elsewhere(backend_, other, options_);
+    Judgement there = elsewhere.run_on_scores_of(other);
+    if (there.passed()) return;
+    there.failures.front().message.insert(0, "with 1 taken from each blank's score: ");
+    first_.failures = {there.failures.front()};
+  }
+
+  void probe_isolation() {
     if (oracle_.batch().utterances() == 1) return;
     require_right(check::kIsolation, "with NaN scores in utterance 0", false, [&] {
-      return run_changed([](std::int64_t n, std::span<float> row) {
+      return run_on_scores_of(Oracle(changed(oracle_.batch(), [](std::int64_t n, std::span<float> row) {
         if (n == 0) std::fill(row.begin(), row.end(), NAN);
-      });
+      })));
     });
+  }
+
+  Judgement run_on_scores_of(const Oracle& other) {
+    placement_.upload(other.batch(), Padding::kNan);
+    return run_plainly(other);
   }
 
   const Backend& backend_;

@@ -44,7 +44,9 @@ void add_axes(CLI::App& command, Options& options, bool with_tensors) {
   }
   for (const harness::Axis& axis : harness::axes()) {
     if (axis.describes_tensors && !with_tensors) continue;
-    add_list(command, axis.flag(), options.axes[axis.key], axis.help, "VALUE")->group(group);
+    auto* option = add_list(command, axis.flag(), options.axes[axis.key], axis.help, "VALUE")->group(group);
+    // As a bare flag, it is true.
+    if (axis.get({}).is_boolean()) option->type_size(0, 1)->default_str("true");
   }
 }
 

@@ -23,24 +23,25 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
     has_shape = has_shape || (axis.describes_tensors && !lists.empty());
   }
 
-  std::vector<Sweep> sweeps;
-  if (!options.case_folder.empty()) {
-    sweeps = {harness::folder_sweep(options.case_folder)};
-  } else if (options.suite.empty() && has_shape) {
-    sweeps = {Sweep{"", "", {{"input", {"logits", "log-probs"}}}}};
-  } else {
-    sweeps = benchmarks::load_suite(options.suite.empty() ? default_suite : options.suite);
-  }
+  const bool uses_suite = options.case_folder.empty() && (!options.suite.empty() || !has_shape);
+  const std::string& suite = options.suite.empty() ? default_suite : options.suite;
+  std::vector<Sweep> sweeps{Sweep{"", "", {{"input", {"logits", "log-probs"}}}}};
+  if (uses_suite) sweeps = benchmarks::load_suite(suite);
+  if (!options.case_folder.empty()) sweeps = {harness::folder_sweep(options.case_folder)};
   // Autograd hands a backward any weights, and one that ignores them would pass with ones.
   if (options.command == "verify" && !options.python_functions.empty()) {
     for (Sweep& sweep : sweeps) sweep.values.try_emplace("weights", 1, "uneven");
   }
-  if (options.case_folder.empty() && (!options.suite.empty() || !has_shape)) {
-    harness::override_suite(sweeps, flags);
-  } else {
+  if (!uses_suite) {
     sweeps.front().override_with(flags);
+    return harness::expand(sweeps);
   }
-  return harness::expand(sweeps);
+  harness::override_suite(sweeps, flags);
+  try {
+    return harness::expand(sweeps);
+  } catch (const UsageError& error) {
+    throw UsageError("{} (in the suite {})", error.what(), suite);
+  }
 }
 
 harness::Shard chosen_shard(const Options& options) {

@@ -37,6 +37,7 @@ int compare_command(const Options& options) {
   warn(comparison.warnings);
   if (!comparison.table.rows.empty()) fmt::print("{}\n", as_text(comparison.table));
   fmt::print("compare: {} compared, {} regressed\n", comparison.compared, comparison.regressions);
+  if (comparison.compared == 0) fmt::print("the files have no case and backend in common\n");
   return comparison.compared > 0 && comparison.regressions == 0 ? kAllPassed : kCheckFailed;
 }
 

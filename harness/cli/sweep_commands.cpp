@@ -50,6 +50,11 @@ Run sweep(const Options& options, const std::string& kind, const harness::Job& j
     if (!path.empty()) harness::OutputFile{path}.close();
   }
 
+  if (const std::string type = std::filesystem::path(options.out).extension();
+      type == ".html" || type == ".md" || type == ".csv") {
+    fmt::print(stderr, "warning: --out writes JSON, whatever its name; `rnntlab report` turns that into {}\n", type);
+  }
+
   const harness::InterruptGuard interrupts;
   harness::Worker worker = make_worker(options, job);
   Run run = harness::start_run(worker, kind);
@@ -58,6 +63,8 @@ Run sweep(const Options& options, const std::string& kind, const harness::Job& j
     for (const auto& card : harness::select(run.backends, {options.baseline})) {
       const auto is_it = [&](const harness::BackendCard& chosen) { return chosen.name == card.name; };
       if (std::none_of(plan.backends.begin(), plan.backends.end(), is_it)) plan.backends.push_back(card);
+      if (!card.unavailable.empty())
+        fmt::print(stderr, "warning: no speed-ups over {}: {}\n", card.name, card.unavailable);
     }
   }
   if (options.require_gpu) require_gpu(run);

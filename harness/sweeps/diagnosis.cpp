@@ -85,6 +85,7 @@ void show_with(const Result& result, Finding& finding) {
   finding.backend = result.backend;
   finding.failure = result.failures.front();
   finding.shape = fmt::format("N={} T={} U={} V={}", spec.utterances, spec.frames, spec.columns, spec.classes);
+  if (spec.element_type != ElementType::kFloat32) finding.shape += fmt::format(" {}", name_of(spec.element_type));
   finding.command = result.command;
   finding.error_map = result.error_map;
 }
@@ -128,8 +129,8 @@ bool fails_for_its_utterances(Worker& worker, const BackendCard& backend, const 
 
 void diagnose(Worker& worker, const DiagnosisOptions& options, Run& run) {
   bool may_shrink = run.complete && options.shrink_seconds > 0;
-  std::map<std::tuple<std::string, std::string, std::string, bool>, std::vector<const Result*>> groups;
-  for (const Result& result : run.results) {
+  std::map<std::tuple<std::string, std::string, std::string, bool>, std::vector<Result*>> groups;
+  for (Result& result : run.results) {
     if (!is_failure(result.outcome)) continue;
     bool is_apart = false;
     try {
@@ -154,6 +155,10 @@ void diagnose(Worker& worker, const DiagnosisOptions& options, Run& run) {
     } catch (const std::runtime_error& error) {  // A full or read-only disk must not cost the sweep its results.
       finding.failure.message += fmt::format(" (not saved: {})", error.what());
     }
+    if (!std::get<bool>(cause)) continue;
+    // Only now, since the shrinking compares symptoms.
+    finding.failure.symptom += ", past 65,535 utterances";
+    for (Result* result : results) result->failures.front().symptom = finding.failure.symptom;
   }
   // One map for each finding is enough, and thousands would swamp the file.
   for (Result& result : run.results) result.error_map = {};

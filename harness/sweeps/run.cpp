@@ -51,6 +51,8 @@ void write_run(const Run& run, const std::filesystem::path& path) {
 
 Run read_run(const std::filesystem::path& path) {
   const Json json = parse_versioned_json(read_text(path), path.string(), kResultVersion);
+  if (!json.contains("results"))
+    throw UsageError("{}: is not an rnntlab result file: it has no \"results\"", path.string());
   try {
     Run run{json.at("kind"),    json.at("version"),  json.at("commit"),   json.at("date"),
             json.at("machine"), json.at("shard"),    json.at("complete"), json.at("backends"),

@@ -121,7 +121,12 @@ def ctc_batch(
     labels = _integers(labels, "labels", scores)
     if scores.dim() == 2:
         scores, labels = scores[:, None], labels[None] if labels.dim() == 1 else labels
-    frames = _lengths(frame_lengths, "frame lengths", scores, scores.shape[1])
+    frames = _integers(frame_lengths, "frame lengths", scores)
+    if frames.numel() != scores.shape[1] and frames.numel() == scores.shape[0] > 1:
+        raise ValueError(
+            f"scores: expected shape (T, N, V) with N = {frames.numel()}, got {tuple(scores.shape)}; is it transposed?"
+        )
+    frames = _lengths(frames, "frame lengths", scores, scores.shape[1])
     counts = _lengths(label_lengths, "label lengths", scores, scores.shape[1])
     if labels.dim() == 1:
         total = labels.shape[0]

@@ -5,6 +5,7 @@ import functools
 import importlib
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,13 @@ _READY_MADE: dict[str, Loss] = {"torchaudio": adapters.torchaudio_rnnt, "torch-c
 
 def _resident_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def _module_of(loss: Loss) -> str:
+    """A script is __main__ only to itself; another process imports it by its file's name."""
+    module: str = getattr(loss, "__module__", "")
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    return Path(script).stem if module == "__main__" and script else module
 
 
 class Kernel:
@@ -51,7 +59,7 @@ class Kernel:
         self._loss = loss
         self._where = torch.device(device, self.device_index) if device == "cuda" else torch.device("cpu")
         self._outputs: tuple[Tensor, Tensor] | None = None
-        self.imported_as = f"{getattr(loss, '__module__', '')}:{getattr(loss, '__qualname__', name)}"
+        self.imported_as = f"{_module_of(loss)}:{getattr(loss, '__qualname__', name)}"
 
     @property
     def flags(self) -> str:

@@ -1,6 +1,6 @@
 """The losses under autograd: as operators, which torch.compile and other transforms can see, or called directly."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -30,7 +30,7 @@ def _needs_operators(tensor: Tensor) -> bool:
         or torch._C._are_functorch_transforms_active()
         or not torch._C._has_storage(tensor)
         or not (tensor.is_cuda or tensor.is_cpu)
-        or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     )
 
 
@@ -53,9 +53,8 @@ def _gradients(ctx: Any, weights: Tensor | None) -> Tensor | None:
     # With gradients enabled here, a second derivative may follow, and it is the operator that refuses one.
     calls: Any = torch.ops.rnntlab if torch.is_grad_enabled() or _needs_operators(weights) else _calls
     if not (ctx.inplace and _calls.has_separate_rows(scores)):
-        gradients: Tensor = calls.backward(scores, *arguments)
-        return gradients
-    gradients = scores.detach()
+        return cast(Tensor, calls.backward(scores, *arguments))
+    gradients: Tensor = scores.detach()
     calls.backward_(gradients, *arguments)
     ctx.overwritten = True
     # Anything else that saved the scores for its own backward now raises, and does not read the gradient.
@@ -79,16 +78,15 @@ class _DirectLoss(torch.autograd.Function):
         return output[0]
 
     @staticmethod
-    def backward(ctx: Any, weights: Tensor | None) -> tuple[Tensor | None, None]:  # type: ignore[override]
+    def backward(ctx: Any, weights: Tensor | None) -> tuple[Tensor | None, None]:
         return _gradients(ctx, weights), None
 
 
 def costs(scores: Tensor, *rest: Any) -> Tensor:
     """The arguments are those of the forward operator."""
-    result: Tensor = (
-        torch.ops.rnntlab.forward(scores, *rest)[0] if _needs_operators(scores) else _DirectLoss.apply(scores, rest)
-    )
-    return result
+    if _needs_operators(scores):
+        return cast(Tensor, torch.ops.rnntlab.forward(scores, *rest)[0])
+    return cast(Tensor, _DirectLoss.apply(scores, rest))  # type: ignore[no-untyped-call]
 
 
 for _name, _real, _fake in (

@@ -87,3 +87,9 @@ def test_align_agrees_with_torchaudio(device):
         concatenated(found, counts)
     )
     assert align(logits[:, 1], labels[1], 9, 4, op="ctc").frames.equal(found[1])
+
+
+def test_names_transposed_scores():
+    logits, *rest = ctc_batch("cpu")
+    with pytest.raises(ValueError, match=r"\(T, N, V\) with N = 3, got \(3, 12, 7\); is it transposed"):
+        ctc_loss(logits.transpose(0, 1), *rest)

@@ -1,4 +1,7 @@
 import json
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +88,8 @@ def test_a_fault_past_a_grids_limit_is_not_hidden_by_one_that_looks_like_it(smal
 
     result = rnntlab.verify(loss, N=[2, 65540], T=1, U=1, V=2)
     assert [finding.shape for finding in result.findings] == shapes
+    result.save("report.md")
+    assert Path("report.md").read_text().count("### loss fails") == len(shapes)
 
 
 def test_an_exception_is_a_finding_and_a_refusal_a_skip():
@@ -177,3 +182,26 @@ def test_a_case_folder_from_numpy_in_any_of_its_forms(command):
     assert command("loss", "--case", "case", "--out", "out").returncode == 0
     np.testing.assert_allclose(np.load("out/costs.npy"), costs.detach(), rtol=1e-6)
     np.testing.assert_allclose(np.load("out/grads.npy"), logits.grad, atol=1e-6)
+
+
+def test_a_fault_on_other_scores_is_not_taken_for_a_cache():
+    def wrong_on_low_blanks(scores, *tensors, **options):
+        return adapters.rnntlab_rnnt(scores, *tensors, **options) + (scores[0, 0, 0, 0] < scores[0, 0, 0, 1])
+
+    (finding,) = rnntlab.verify(wrong_on_low_blanks, N=1, T=2, U=2, scores="flat", shrink_seconds=0).findings
+    assert finding.check == "cost" and "with 1 taken from each blank's score" in finding.message
+
+
+def test_a_finding_in_a_script_is_repeated_by_its_command_and_by_its_folder(command):
+    Path("script.py").write_text(
+        "import rnntlab, rnntlab.adapters\n"
+        "def high(*tensors, **options):\n"
+        "    return rnntlab.adapters.rnntlab_rnnt(*tensors, **options) + 1\n"
+        "if __name__ == '__main__':\n"
+        "    (finding,) = rnntlab.verify(high, T=2, U=2).findings\n"
+        "    assert rnntlab.verify(high, case=finding.saved_to).findings[0].check == 'cost'\n"
+        "    print(finding.command)\n"
+    )
+    printed = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True).stdout
+    done = command(*shlex.split(printed)[1:])
+    assert done.returncode == 1 and "high fails 'cost'" in done.stdout
