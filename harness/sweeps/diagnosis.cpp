@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "harness/checks/check_names.hpp"
 #include "harness/sweeps/interrupt.hpp"
 #include "harness/sweeps/runner.hpp"
 #include "harness/text.hpp"
@@ -16,6 +17,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr double kMostElementsToSave = 1 << 26;
+constexpr const char* kPastGridLimit = ", past 65,535 utterances";
 
 auto cause_of(const Result& result) {
   return std::tuple(result.backend, result.failures.front().check, result.failures.front().symptom);
@@ -105,6 +107,8 @@ void shrink_and_save(Worker& worker, const DiagnosisOptions& options, const Back
                      Finding& finding) {
   // A case folder cannot hold illegal labels or lengths.
   if (failing.spec.damage != Damage::kNone) return;
+  // Shrinking this one would slide into whatever fault it was told apart from.
+  if (failing.failures.front().symptom.ends_with(kPastGridLimit)) return;
   const Shrinker shrunk(worker, backend, failing, options.shrink_seconds);
   if (elements_of(shrunk.result().spec) > kMostElementsToSave) return;
   if (options.folder.empty()) return show_with(shrunk.result(), finding);
@@ -119,7 +123,7 @@ void shrink_and_save(Worker& worker, const DiagnosisOptions& options, const Back
 /// like any other, and the smallest case of those would hide it.
 bool fails_for_its_utterances(Worker& worker, const BackendCard& backend, const Result& failing) {
   constexpr std::int64_t kGridLimit = 65535;
-  if (failing.spec.utterances <= kGridLimit) return false;
+  if (failing.spec.utterances <= kGridLimit || failing.failures.front().check == check::kRuns) return false;
   Crop fewer = Crop::whole(failing.spec);
   fewer.utterance_end = kGridLimit;
   return run_one(worker, failing.spec, backend, fewer).outcome == Outcome::kPassed;
@@ -129,18 +133,18 @@ bool fails_for_its_utterances(Worker& worker, const BackendCard& backend, const 
 
 void diagnose(Worker& worker, const DiagnosisOptions& options, Run& run) {
   bool may_shrink = run.complete && options.shrink_seconds > 0;
-  std::map<std::tuple<std::string, std::string, std::string, bool>, std::vector<Result*>> groups;
+  std::map<std::tuple<std::string, std::string, std::string>, std::vector<const Result*>> groups;
   for (Result& result : run.results) {
     if (!is_failure(result.outcome)) continue;
-    bool is_apart = false;
     try {
-      is_apart = may_shrink && fails_for_its_utterances(worker, run.card(result.backend), result);
+      if (may_shrink && fails_for_its_utterances(worker, run.card(result.backend), result)) {
+        result.failures.front().symptom += kPastGridLimit;
+      }
     } catch (const Interrupted&) {
       may_shrink = false;
     }
-    groups[std::tuple_cat(cause_of(result), std::tuple(is_apart))].push_back(&result);
+    groups[cause_of(result)].push_back(&result);
   }
-
   for (const auto& [cause, results] : groups) {
     const Result& smallest = **std::min_element(results.begin(), results.end(), [](const Result* a, const Result* b) {
       return elements_of(a->spec) < elements_of(b->spec);
@@ -155,10 +159,6 @@ void diagnose(Worker& worker, const DiagnosisOptions& options, Run& run) {
     } catch (const std::runtime_error& error) {  // A full or read-only disk must not cost the sweep its results.
       finding.failure.message += fmt::format(" (not saved: {})", error.what());
     }
-    if (!std::get<bool>(cause)) continue;
-    // Only now, since the shrinking compares symptoms.
-    finding.failure.symptom += ", past 65,535 utterances";
-    for (Result* result : results) result->failures.front().symptom = finding.failure.symptom;
   }
   // One map for each finding is enough, and thousands would swamp the file.
   for (Result& result : run.results) result.error_map = {};

@@ -79,7 +79,7 @@ def test_a_suite_may_choose_its_own_weights():
 
 
 @pytest.mark.parametrize(
-    ("small", "shapes"), [(9, ["N=1 T=1 U=1 V=2", "N=65536 T=1 U=1 V=2"]), (65535, ["N=1 T=1 U=1 V=2"])]
+    ("small", "shapes"), [(9, ["N=1 T=1 U=1 V=2", "N=65540 T=1 U=1 V=2"]), (65535, ["N=1 T=1 U=1 V=2"])]
 )
 def test_a_fault_past_a_grids_limit_is_not_hidden_by_one_that_looks_like_it(small, shapes):
     def loss(scores, *tensors, **options):
