@@ -181,10 +181,10 @@ def tables() -> dict[str, Callable[[], str]]:
         "phases": lambda: phases(load("headline")),
         "scaling": lambda: scaling(load("scaling")),
         "errors-log-probs": lambda: errors(
-            accuracy, {"cuda-gather": "cuda-gather", "warp-rnnt": "warp-rnnt-compact"}, **rnnt_log_probs
+            accuracy, {"cuda-gather": "cuda-gather", "warp-rnnt": "warp-rnnt-gather"}, **rnnt_log_probs
         ),
-        "errors-logits": lambda: errors(accuracy, {**dense, **BASELINE, "torchaudio": "torchaudio"}, **rnnt_logits),
-        "errors-ctc": lambda: errors(accuracy, {**ctc, "PyTorch": "torch-ctc"}, op="ctc", input="logits"),
+        "errors-logits": lambda: errors(accuracy, {**dense, **PEERS["logits"]}, **rnnt_logits),
+        "errors-ctc": lambda: errors(accuracy, {**ctc, **PEERS["ctc"]}, op="ctc", input="logits"),
         "timed-errors-logits": lambda: errors(timed, {**dense, **PEERS["logits"]}, dtype="f32", **rnnt_logits),
         "timed-errors-ctc": lambda: errors(timed, {**ctc, **PEERS["ctc"]}, op="ctc"),
     }
