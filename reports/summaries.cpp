@@ -143,7 +143,11 @@ Table check_matrix(const Run& run) {
     std::copy_if(result.checks.begin(), result.checks.end(), std::back_inserter(checks),
                  [&](const std::string& check) { return !contains(checks, check); });
   }
-  const std::vector<BackendCard> backends = active_backends(run);
+  // The wrong ones first, since a wide table scrolls.
+  std::vector<BackendCard> backends = active_backends(run);
+  std::stable_partition(backends.begin(), backends.end(), [&](const BackendCard& backend) {
+    return count_results(run, backend, [](const Result& result) { return is_failure(result.outcome); }) > 0;
+  });
   Table table{{"check"}, {}};
   for (const BackendCard& backend : backends) table.headings.push_back(">" + backend.name);
   for (const std::string& check : checks) {

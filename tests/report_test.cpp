@@ -65,6 +65,12 @@ TEST(Report, PutsTheVerdictFirstAndNeverRanksAWrongKernel) {
   }
 }
 
+TEST(Report, PutsAWrongKernelsChecksFirst) {
+  harness::Run run = timed_run({{"right", 1e-5}, {"wrong", 2e-5}});
+  fail(run, 2, "it is wrong");
+  EXPECT_EQ(reports::check_matrix(run).headings, (std::vector<std::string>{"check", ">wrong", ">right"}));
+}
+
 TEST(Report, KeepsUsersNamesAsText) {
   const std::string name = "=1+<script>|[a](b)`\"\n";
   harness::Run run = timed_run({{name, 1e-5}, {"plain", 2e-5}});
