@@ -32,8 +32,7 @@ Json parse_versioned_json(std::string_view text, const std::string& source, int 
   try {
     json = Json::parse(text, nullptr, true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    throw UsageError("{}: is not valid JSON: {}", source, what.substr(what.find("] ") + 2));
+    throw UsageError("{}: is not valid JSON: {}", source, message_of(error));
   }
   if (!json.is_object()) throw UsageError("{}: expected a JSON object, got {}", source, json.type_name());
   const Json version = json.value("format_version", Json(1));

@@ -13,4 +13,10 @@ inline std::string to_text(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+/// Without the library's "[json.exception.out_of_range.403] " in front.
+inline std::string message_of(const std::exception& error) {
+  const std::string what = error.what();
+  return what.starts_with("[json.") ? what.substr(what.find("] ") + 2) : what;
+}
+
 }  // namespace rnntlab::harness

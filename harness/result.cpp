@@ -75,9 +75,9 @@ Record read_fields(const Json& json) {
 void to_json(Json& json, Outcome outcome) { json = name_of(outcome); }
 
 void from_json(const Json& json, Outcome& outcome) {
-  const auto* const found = std::find(kNames<Outcome>.begin(), kNames<Outcome>.end(), json.get<std::string>());
-  if (found == kNames<Outcome>.end()) throw UsageError("unknown outcome {}", to_text(json));
-  outcome = static_cast<Outcome>(found - kNames<Outcome>.begin());
+  const std::optional<Outcome> value = value_named<Outcome>(json.get<std::string>());
+  if (!value) throw UsageError("unknown outcome {}", to_text(json));
+  outcome = *value;
 }
 
 void to_json(Json& json, const Result& result) {

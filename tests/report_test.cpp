@@ -141,7 +141,8 @@ TEST_F(Reporting, WritesEachFormatAndRefusesOtherFiles) {
   }
   EXPECT_EQ(rnntlab("report run.json --out run.json").status, 2);
   harness::write_text("other.json", "{}");
-  EXPECT_TRUE(contains(rnntlab("report other.json --out r.md").output, "other.json: is not an rnntlab result file"));
+  EXPECT_TRUE(contains(rnntlab("report other.json --out r.md").output,
+                       "other.json: is not an rnntlab result file: key 'kind' not found"));
 }
 
 TEST_F(Reporting, JunitCountsEachOutcome) {

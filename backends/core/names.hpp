@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "rnntlab/backend.hpp"
@@ -38,6 +40,13 @@ constexpr bool is_known(Enum value) {
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {
   return is_known(value) ? kNames<Enum>[static_cast<std::size_t>(value)] : "unknown";
+}
+
+template <class Enum>
+std::optional<Enum> value_named(std::string_view name) {
+  const auto* const found = std::find(kNames<Enum>.begin(), kNames<Enum>.end(), name);
+  if (found == kNames<Enum>.end()) return std::nullopt;
+  return static_cast<Enum>(found - kNames<Enum>.begin());
 }
 
 }  // namespace rnntlab

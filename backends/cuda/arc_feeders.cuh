@@ -7,16 +7,6 @@
 // Two helpers for a sweep. Each keeps the next chunk's arcs ready in shared memory, where `Memory::chunk` finds them.
 namespace rnntlab::cuda {
 
-template <class Arcs, int kChunks>
-struct ChunkRing {
-  Arcs rows[kChunks][kChunkSteps][kWarpSize];
-
-  /// A column's first step. The next is kWarpSize further on.
-  __device__ Arcs* chunk(int ordinal, int column = threadIdx.x % kWarpSize) {
-    return &rows[static_cast<unsigned>(ordinal) % kChunks][0][column];
-  }
-};
-
 /// Arcs that an earlier pass converted and stored along the diagonals.
 template <int kDirection, class ArcValue = Scaled>
 class StoredArcFeeder {

@@ -27,7 +27,7 @@ class CtcSweep {
   using Value = Scaled;
 
   struct Memory {
-    Scaled labels[kRingChunks][kChunkSteps][kWarpSize];
+    ChunkRing<Scaled, kRingChunks> labels;
     PerStep<Scaled> blanks[kRingChunks];  ///< The same for every column, so the warp shares one copy.
   };
 
@@ -45,7 +45,7 @@ class CtcSweep {
 #pragma unroll 1
       for (int ordinal = 0; ordinal < kArcChunksAhead; ++ordinal) fetch(ordinal);
       const int in_warp = threadIdx.x % kWarpSize;
-      fill_idle_steps(&memory.labels[0][0][in_warp], half_.idle_steps, kChunkSteps, core::zero());
+      fill_idle_steps(memory.labels.chunk(0), half_.idle_steps, kChunkSteps, core::zero());
       if (in_warp < half_.idle_steps) memory.blanks[0].at[in_warp] = core::one();
       wait_for_copies<kArcChunksAhead - 1>();
     }
@@ -64,7 +64,7 @@ class CtcSweep {
       const Scaled* label = row_ + label_slot_;
 #pragma unroll
       for (int i = 0; i < kChunkSteps; ++i, label += stride_) {
-        copy_async<sizeof(Scaled)>(&memory_.labels[ordinal % kRingChunks][i][lane], label, is_below(first + i, steps_));
+        copy_async<sizeof(Scaled)>(memory_.labels.chunk(ordinal) + i * kWarpSize, label, is_below(first + i, steps_));
       }
       const int step = lane % kChunkSteps;
       copy_async<sizeof(Scaled)>(&memory_.blanks[ordinal % kRingChunks].at[step],
@@ -93,7 +93,7 @@ class CtcSweep {
 
   __device__ __forceinline__ void advance(int ordinal, Link<kDirection, Value>& link) {
     const PerStep<Scaled>& blanks = memory_.blanks[ordinal % kRingChunks];
-    const Scaled* labels = &memory_.labels[ordinal % kRingChunks][0][threadIdx.x % kWarpSize];
+    const Scaled* labels = memory_.labels.chunk(ordinal);
     core::CtcShares shares;
 #pragma unroll
     for (int i = 0; i < kChunkSteps; ++i) {

@@ -58,6 +58,17 @@ __device__ __forceinline__ bool is_below(int index, int count) {
   return static_cast<unsigned>(index) < static_cast<unsigned>(count);
 }
 
+/// A warp's chunks in shared memory, by their ordinals.
+template <class Arcs, int kChunks>
+struct ChunkRing {
+  Arcs rows[kChunks][kChunkSteps][kWarpSize];
+
+  /// A column's first step. The next is kWarpSize further on.
+  __device__ Arcs* chunk(int ordinal, int column = threadIdx.x % kWarpSize) {
+    return &rows[static_cast<unsigned>(ordinal) % kChunks][0][column];
+  }
+};
+
 /// Puts idle arcs in the rows of a chunk that lie outside [entry, entry + frames). Only a column's first and last
 /// chunks have any.
 template <class Arcs>

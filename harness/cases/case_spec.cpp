@@ -48,9 +48,9 @@ Axis choice_axis(const std::string& key, Enum CaseSpec::*member, bool kind, cons
   const auto set = [=](CaseSpec& spec, const std::string& text) {
     std::string word = lower_case(text);
     std::replace(word.begin(), word.end(), '_', '-');
-    const auto found = std::find(kNames<Enum>.begin(), kNames<Enum>.end(), word);
-    if (found == kNames<Enum>.end()) throw UsageError("{}: expected one of {}; got '{}'", key, choices, text);
-    spec.*member = static_cast<Enum>(found - kNames<Enum>.begin());
+    const std::optional<Enum> value = value_named<Enum>(word);
+    if (!value) throw UsageError("{}: expected one of {}; got '{}'", key, choices, text);
+    spec.*member = *value;
   };
   const auto get = [=](const CaseSpec& spec) {
     return std::is_same_v<Enum, bool> ? Json(static_cast<bool>(spec.*member)) : Json(name_of(spec.*member));

@@ -25,9 +25,14 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
 
   const bool uses_suite = options.case_folder.empty() && (!options.suite.empty() || !has_shape);
   const std::string& suite = options.suite.empty() ? default_suite : options.suite;
-  std::vector<Sweep> sweeps{Sweep{"", "", {{"input", {"logits", "log-probs"}}}}};
-  if (uses_suite) sweeps = benchmarks::load_suite(suite);
-  if (!options.case_folder.empty()) sweeps = {harness::folder_sweep(options.case_folder)};
+  std::vector<Sweep> sweeps;
+  if (uses_suite) {
+    sweeps = benchmarks::load_suite(suite);
+  } else if (!options.case_folder.empty()) {
+    sweeps = {harness::folder_sweep(options.case_folder)};
+  } else {
+    sweeps = {Sweep{"", "", {{"input", {"logits", "log-probs"}}}}};
+  }
   // Autograd hands a backward any weights, and one that ignores them would pass with ones.
   if (options.command == "verify" && !options.python_functions.empty()) {
     for (Sweep& sweep : sweeps) sweep.values.try_emplace("weights", 1, "uneven");

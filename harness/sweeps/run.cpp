@@ -51,8 +51,6 @@ void write_run(const Run& run, const std::filesystem::path& path) {
 
 Run read_run(const std::filesystem::path& path) {
   const Json json = parse_versioned_json(read_text(path), path.string(), kResultVersion);
-  if (!json.contains("results"))
-    throw UsageError("{}: is not an rnntlab result file: it has no \"results\"", path.string());
   try {
     Run run{json.at("kind"),    json.at("version"),  json.at("commit"),   json.at("date"),
             json.at("machine"), json.at("shard"),    json.at("complete"), json.at("backends"),
@@ -60,7 +58,7 @@ Run read_run(const std::filesystem::path& path) {
     for (const Result& result : run.results) static_cast<void>(run.card(result.backend));
     return run;
   } catch (const std::exception& error) {
-    throw UsageError("{}: is not an rnntlab result file: {}", path.string(), error.what());
+    throw UsageError("{}: is not an rnntlab result file: {}", path.string(), message_of(error));
   }
 }
 

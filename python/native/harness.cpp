@@ -22,10 +22,9 @@ using Extents = std::vector<std::int64_t>;
 
 template <class Enum>
 Enum named(nb::handle name) {
-  const auto found = std::find(kNames<Enum>.begin(), kNames<Enum>.end(), nb::cast<std::string>(name));
-  if (found == kNames<Enum>.end())
-    throw harness::UsageError("'{}' is not a known setting", nb::cast<std::string>(name));
-  return static_cast<Enum>(found - kNames<Enum>.begin());
+  const std::optional<Enum> value = value_named<Enum>(nb::cast<std::string>(name));
+  if (!value) throw harness::UsageError("'{}' is not a known setting", nb::cast<std::string>(name));
+  return *value;
 }
 
 /// "ValueError: ...", without the traceback.
