@@ -3,7 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include "api/call.hpp"
+#include "api/registry.hpp"
 
 // What the bindings of the loss library share.
 namespace rnntlab::python {
@@ -13,6 +13,12 @@ using Array = nanobind::ndarray<>;
 inline void require(const Status& status) {
   if (status.code == StatusCode::kInvalidArgument) throw api::BadArgument(status.message);
   if (!status.ok()) throw std::runtime_error(status.message);
+}
+
+inline const api::OperationInfo& operation_named(std::string_view name) {
+  const api::OperationInfo* operation = api::find_operation(name);
+  if (operation == nullptr) throw api::BadArgument("no operation is called " + std::string(name));
+  return *operation;
 }
 
 inline api::DataType type_of(std::string_view name, const Array& array) {

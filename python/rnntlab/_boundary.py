@@ -2,13 +2,10 @@
 
 import warnings
 
-import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from rnntlab import _losses
 from rnntlab._arguments import as_integers
-from rnntlab._calls import on_stream_of
 from rnntlab._loss import needs_operators
 from rnntlab._losses import InputError
 from rnntlab._utterances import other_start_fault
@@ -20,11 +17,9 @@ def lengths_of(boundary: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     if boundary.shape != (utterances, 4):
         raise InputError(f"boundary: expected shape ({utterances}, 4), got {tuple(boundary.shape)}")
     boundary = as_integers(boundary, "boundary", scores)
-    if needs_operators([boundary]):
+    if needs_operators(boundary):
         return boundary[:, 3].masked_fill(boundary[:, :2].any(1), _losses.OTHER_START), boundary[:, 2].contiguous()
-    frames, labels = (boundary.new_empty(utterances, dtype=torch.int64) for _ in range(2))
-    on_stream_of(boundary, _losses.split_boundary, *map(to_dlpack, (boundary.contiguous(), frames, labels)))
-    return frames, labels
+    return _losses.split_boundary(boundary)
 
 
 def width_for_paths(boundary: Tensor, width: int, most_frames: int, most_labels: int) -> int:

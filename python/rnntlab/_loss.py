@@ -1,16 +1,17 @@
 """Chooses how a loss is run: directly where nothing watches the call, and otherwise through its operators."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rnntlab import _calls
+from rnntlab import _losses
 from rnntlab._autograd import is_in_forward_mode
 from rnntlab._calls import Calls
 from rnntlab._description import Batch
-from rnntlab._operators import Operators
+from rnntlab._losses import Pass
+from rnntlab._operators import Operators, empty_costs
 
 
 def is_transformed() -> bool:
@@ -23,19 +24,14 @@ def is_transformed() -> bool:
     )
 
 
-def _is_plain(tensor: Tensor) -> bool:
-    """Whether its values are simply what its memory holds. Those of a subclass or of a lazily negated view are not."""
-    return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
-        and (tensor.is_cuda or tensor.is_cpu)
-        and torch._C._has_storage(tensor)
-        and not (tensor.is_neg() or tensor._is_zerotensor())
-    )
-
-
-def needs_operators(tensors: Iterable[Tensor]) -> bool:
+def needs_operators(*tensors: Tensor) -> bool:
     """If not, PyTorch's dispatcher would only double the call's time."""
-    return is_transformed() or is_in_forward_mode() or not all(map(_is_plain, tensors))
+    return is_transformed() or is_in_forward_mode() or not _losses.are_plain(tensors)
+
+
+def _is_worth_deferring_for(scores: Tensor) -> bool:
+    """A check's answer takes a wait only on a GPU."""
+    return scores.is_cuda
 
 
 def _storage_users(tensor: Tensor) -> int:
@@ -76,15 +72,22 @@ class Loss:
         With `inplace`, the gradient may be written over the first input. With `defers`, a check that would wait for
         the GPU is left to the backward, if there can be one. A traced graph does neither.
         """
-        tensors = batch.tensors.values()
-        if needs_operators(tensors):
+        tensors = tuple(batch.tensors.values())
+        first = tensors[0]
+        if needs_operators(*tensors) or first.dtype == torch.float64:
             operator = self.operators.checked_forward if check else self.operators.forward
             return tuple(operator(*tensors, **batch.options, formula=self.operators.formula)[:-1])
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            inplace = inplace and type(batch.first) is Tensor  # A parameter must outlive its step.
-            defers = defers and check and _calls.checks_ahead(batch.first) and not _calls.is_capturing(batch.first)
-            return tuple(_Direct.apply((self, batch, check, inplace, defers), *tensors))  # type: ignore[no-untyped-call]
-        return self.calls.costs(batch, check)
+        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
+            return self.calls.run(Pass.COSTS, batch, check)[:-1]
+        call = self.calls.call(batch.options, first)
+        # A parameter must outlive its step.
+        step = _Step(self, call, batch.options, check, inplace and type(first) is Tensor)
+        outputs: tuple[Tensor, ...] = _apply_direct(step, *tensors)
+        if call.is_checked():
+            step.defers = defers and _is_worth_deferring_for(first)
+            if not step.defers:
+                self.calls.finish_check(batch, call)
+        return outputs
 
     def align(self, batch: Batch, check: bool) -> dict[str, Tensor]:
         operator = self.operators.checked_align if check else self.operators.align
@@ -93,48 +96,58 @@ class Loss:
         )
 
 
+@dataclass(slots=True)
+class _Step:
+    """What a forward leaves for its backward, besides tensors."""
+
+    loss: Loss
+    call: _losses.Call
+    options: dict[str, Any]
+    check: bool
+    inplace: bool
+    defers: bool = False
+    is_overwritten: bool = False
+
+    def batch(self, saved: tuple[Tensor, ...]) -> Batch:
+        return Batch(dict(zip(self.loss.calls.description.inputs, saved[:-1], strict=True)), self.options)
+
+
 class _Direct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: tuple[Loss, Batch, bool, bool, bool], *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.loss, batch, check, ctx.inplace, defers = call
-        calls = call[0].calls
-        results, ctx.pending = (
-            calls.forward_with_pending_check(batch) if defers else (calls.forward(batch, check), None)
-        )
-        *outputs, workspace = results
-        ctx.save_for_backward(*tensors, workspace)
-        ctx.options, ctx.overwritten = batch.options, False
-        if len(outputs) > 1:
-            ctx.mark_non_differentiable(*outputs[1:])
+    def forward(ctx: Any, step: _Step, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.step = step
+        results = step.call.run(Pass.FORWARD, tensors, step.check, step.loss.calls.fewest_frames, 0)
+        ctx.save_for_backward(*tensors, results[-1])
+        if reports := results[1:-1]:
+            ctx.mark_non_differentiable(*reports)
             ctx.set_materialize_grads(False)  # Or autograd would make zeros as large as each report.
-        return tuple(outputs)
+        return results[:-1]
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
-        if ctx.overwritten:
+        step: _Step = ctx.step
+        if step.is_overwritten:
             raise RuntimeError(
                 "rnntlab: with inplace=True the first backward overwrote the scores, so there can be no second"
             )
-        calls: Calls = ctx.loss.calls
-        names = calls.description.inputs
-        *tensors, workspace = ctx.saved_tensors
-        batch = Batch(dict(zip(names, tensors, strict=True)), ctx.options)
-        first = tensors[0]
+        calls, saved, needed = step.loss.calls, ctx.saved_tensors, ctx.needs_input_grad[1:]
+        first = saved[0]
         # This waits only until the GPU has reached the start of the forward.
-        if ctx.pending is not None:
-            calls.finish_check(batch, ctx.pending)
-        weights = calls.empty_costs(batch).zero_() if weights is None else weights
+        if step.defers and step.call.finds_fault():
+            calls.finish_check(step.batch(saved), step.call)
+        if weights is None:
+            weights = empty_costs(step.batch(saved)).zero_()
         # With gradients enabled here, a second derivative may follow, and it is the operator that refuses one.
-        if torch.is_grad_enabled() or needs_operators([weights]):
-            return None, *ctx.loss.operators.gradients(batch, workspace, weights, ctx.needs_input_grad[1:])
-        ctx.overwritten = ctx.inplace and calls.takes_strides_of(first) and _may_be_overwritten(first)
-        gradients = {
-            name: tensor.detach() if ctx.overwritten and tensor is first else calls.empty_gradient(tensor)
-            for name, tensor, is_needed in zip(names, tensors, ctx.needs_input_grad[1:], strict=True)
-            if is_needed
-        }
-        calls.backward(batch, workspace, weights, gradients)
-        if ctx.overwritten:
+        if torch.is_grad_enabled() or needs_operators(weights):
+            return None, *step.loss.operators.gradients(step.batch(saved), saved[-1], weights, needed)
+        step.is_overwritten = step.inplace and calls.takes_strides_of(first) and _may_be_overwritten(first)
+        call = calls.call(step.options, first) if calls.settings else step.call
+        gradients = call.backward(saved, weights, needed, step.is_overwritten)
+        if step.is_overwritten:
             # Anything that saved this very tensor for its own backward now raises, and does not read the gradient.
             torch.autograd.graph.increment_version(first)
-        return None, *map(gradients.get, names)
+        return None, *gradients
+
+
+# Function.apply first spends several microseconds on transforms, and `needs_operators` has ruled those out.
+_apply_direct: Any = super(torch.autograd.Function, _Direct).apply

@@ -26,12 +26,18 @@ from torch import Tensor
 from rnntlab._autograd import autograd_kernel, refuse_second_derivative
 from rnntlab._calls import Calls
 from rnntlab._description import Batch
+from rnntlab._losses import Pass
 from rnntlab._workspace import formula_digest, workspace_bound
 
 library = torch.library.Library("rnntlab", "DEF")
 
 # PyTorch 2.6 lacks the tag. There the check stands aside while a graph is being captured.
 _OUTSIDE_CUDA_GRAPHS = tuple(tag for tag in [getattr(torch.Tag, "cudagraph_unsafe", None)] if tag is not None)
+
+
+def empty_costs(batch: Batch) -> Tensor:
+    dtype = torch.float64 if batch.first.dtype == torch.float64 else torch.float32
+    return batch.first.new_empty(batch.tensors["frame_lengths"].shape, dtype=dtype)
 
 
 def _keyword(name: str, default: Any) -> str:
@@ -121,16 +127,21 @@ class Operators:
 
     def _forward(self, check: bool, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
         batch = self._batch(tensors, options)
-        return self._calls.forward(batch, check, self.workspace_bytes(batch))
+        return self._calls.run(Pass.FORWARD, batch, check, self.workspace_bytes(batch))
 
     def _empty_forward(self, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
         batch = self._batch(tensors, options)
         workspace = batch.first.new_empty(self.workspace_bytes(batch), dtype=torch.uint8)
-        return *self._calls.empty_outputs(batch).values(), workspace
+        return empty_costs(batch), *self._empty(batch, self._description.reports), workspace
 
-    def _gradient_buffers(self, batch: Batch, frozen: str) -> dict[str, Tensor]:
-        names = [name for name in self._description.differentiable if name not in frozen.split(",")]
-        return {name: self._calls.empty_gradient(batch.tensors[name]) for name in names}
+    def _empty(self, batch: Batch, types: dict[str, str]) -> tuple[Tensor, ...]:
+        return tuple(
+            batch.first.new_empty(self._description.shape(batch, name), dtype=getattr(torch, type_name))
+            for name, type_name in types.items()
+        )
+
+    def _unfrozen(self, frozen: str) -> list[str]:
+        return [name for name in self._description.differentiable if name not in frozen.split(",")]
 
     def _as_result(self, batch: Batch, gradients: dict[str, Tensor]) -> Tensor | tuple[Tensor, ...]:
         """An operator with one output returns it bare."""
@@ -140,20 +151,21 @@ class Operators:
 
     def _backward(self, *tensors: Tensor, frozen: str = "", **options: Any) -> Tensor | tuple[Tensor, ...]:
         batch = self._batch(tensors, options)
-        gradients = self._gradient_buffers(batch, frozen)
         workspace, weights = tensors[-2:]
-        self._calls.backward(batch, workspace, weights, gradients)
-        return self._as_result(batch, gradients)
+        needed = tuple(name in self._unfrozen(frozen) for name in batch.tensors)
+        gradients = zip(batch.tensors, self._calls.backward(batch, workspace, weights, needed), strict=True)
+        return self._as_result(batch, {name: gradient for name, gradient in gradients if gradient is not None})
 
     def _empty_gradients(self, *tensors: Tensor, frozen: str = "", **options: Any) -> Tensor | tuple[Tensor, ...]:
         batch = self._batch(tensors, options)
-        return self._as_result(batch, self._gradient_buffers(batch, frozen))
+        gradients = {name: self._calls.empty_gradient(batch.tensors[name]) for name in self._unfrozen(frozen)}
+        return self._as_result(batch, gradients)
 
     def _align(self, check: bool, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
-        return self._calls.align(self._batch(tensors, options), check)
+        return self._calls.run(Pass.ALIGN, self._batch(tensors, options), check)[:-1]
 
     def _empty_alignment(self, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
-        return tuple(self._calls.empty_alignment(self._batch(tensors, options)).values())
+        return self._empty(self._batch(tensors, options), self._description.alignment)
 
     def _differentiate(
         self, saved: tuple[Tensor, ...], options: dict[str, Any], weights: Tensor | None, needed: tuple[bool, ...]
@@ -161,7 +173,7 @@ class Operators:
         batch = self._batch(saved, options)
         # Without a gradient for the costs, hooks on the inputs still expect a tensor.
         if weights is None:
-            weights = torch.zeros_like(self._calls.empty_costs(batch))
+            weights = torch.zeros_like(empty_costs(batch))
         return self.gradients(batch, saved[-1], weights, needed)
 
     def gradients(

@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from rnntlab import _losses, _rnnt
-from rnntlab._calls import Calls, run_call
+from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
 from rnntlab._loss import Loss, needs_operators
@@ -40,8 +39,8 @@ def simple_in_float64(batch: Batch, check: bool, with_occupancies: bool) -> tupl
     (costs,) = _rnnt.loss.costs(whole, check)
     if not with_occupancies:
         return (costs,)
-    posteriors = torch.empty_like(log_probs)
-    _rnnt.loss.calls.backward(whole, costs, torch.full_like(costs, -1), {"scores": posteriors})
+    posteriors, *_ = _rnnt.loss.calls.backward(whole, costs, torch.full_like(costs, -1), (True, False, False, False))
+    assert posteriors is not None
     blanks = posteriors[..., options["blank"]]
     labels = posteriors.sum(-1) - blanks
     if options["topology"] == "constrained":
@@ -54,19 +53,8 @@ def _empty_ranges(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor
 
 
 def _choose(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, width: int, topology: str) -> Tensor:
-    inputs = {
-        "blank_occupancies": blanks,
-        "label_occupancies": labels,
-        "frame_lengths": frames.contiguous(),
-        "label_lengths": counts.contiguous(),
-    }
-    capsules: dict[str, object] = {name: to_dlpack(tensor) for name, tensor in inputs.items()}
-    call = _losses.Call("ranges", blanks.is_cuda, capsules, {"R": width, "topology": topology})
-    call.check()
-    ranges = _empty_ranges(blanks, labels, frames, counts, width, topology)
-    outputs = {"ranges": ranges, "costs": blanks.new_empty(len(blanks), dtype=torch.float32)}
-    workspace = blanks.new_empty(call.workspace_bytes(_losses.Pass.COSTS), dtype=torch.uint8)
-    run_call(call, _losses.Pass.COSTS, outputs, {}, workspace)
+    call = _losses.Call("ranges", {"R": width, "topology": topology}, Tensor.is_floating_point)
+    _costs, ranges, _workspace = call.run(_losses.Pass.COSTS, (blanks, labels, frames, counts), False, 1, 0)
     return ranges
 
 
@@ -80,6 +68,6 @@ torch.library.register_fake("rnntlab::choose_ranges", _empty_ranges, lib=library
 
 def choose_ranges(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, width: int, topology: str) -> Tensor:
     """The occupancies are (N, T, U) and (N, T, U - 1), with any strides."""
-    choose: Any = torch.ops.rnntlab.choose_ranges if needs_operators([blanks, labels, frames, counts]) else _choose
+    choose: Any = torch.ops.rnntlab.choose_ranges if needs_operators(blanks, labels, frames, counts) else _choose
     ranges: Tensor = choose(blanks, labels, frames, counts, width, topology)
     return ranges

@@ -32,7 +32,7 @@ loss = Loss(
 
 def _are_slices_of_one(tokens: Tensor, durations: Tensor) -> bool:
     """Whether each row of durations follows its row of tokens in memory, with nothing else between the rows."""
-    if tokens.is_contiguous() or needs_operators([tokens, durations]) or tokens.dtype != durations.dtype:
+    if tokens.is_contiguous() or needs_operators(tokens, durations) or tokens.dtype != durations.dtype:
         return False
     whole = torch.empty(*tokens.shape[:3], tokens.shape[3] + durations.shape[3], device="meta")
     return (

@@ -49,7 +49,7 @@ def formula_digest(description: Description, variant: dict[str, Any]) -> int:
         for layout, shapes in description.shapes.items()
     ]
     needs = [
-        _losses.Call(description.name, on_gpu, {}, options | more).probe_workspace("bf16")
+        _losses.probe_workspace(description.name, on_gpu, options | more, "bf16")
         for on_gpu in (False, True)
         for options in layouts
         for more in ({}, variant)
@@ -70,7 +70,7 @@ def _terms(
     measured = []
     for corner in corners:
         options = dict(settings) | {size: _PROBE * at for size, at in zip(sizes, corner, strict=True)}
-        needed, budget = _losses.Call(operation, on_gpu, {}, options).probe_workspace(type_name)
+        needed, budget = _losses.probe_workspace(operation, on_gpu, options, type_name)
         measured.append(needed)
     constant, slope = {1: 2, 2: -1}, {1: -1, 2: 1}
     terms = []

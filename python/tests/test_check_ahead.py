@@ -1,10 +1,10 @@
-"""On a GPU a small kernel checks the input before the forward. It must agree with the forward's own statuses."""
+"""A small kernel checks the input before the forward. It must agree with the forward's own statuses."""
 
 import pytest
 import torch
 from batches import boundary_of, in_ranges, ranges_of, transducer_batch
-from rnntlab import _calls, k2
-from rnntlab.torch import ctc_loss, rnnt_loss, tdt_loss
+from rnntlab import _loss, k2
+from rnntlab.torch import ctc_loss, joiner_loss, rnnt_loss, tdt_loss
 
 TDT = {"blank": 4, "durations": [0, 1, 2]}
 LOSSES = {
@@ -17,6 +17,9 @@ LOSSES = {
     ),
     "pruned": lambda x, rest, ranges, **options: k2.rnnt_loss_pruned(
         x[:, :, :3], rest[0], ranges, 0, boundary_of(*rest[1:]), **options
+    ),
+    "joiner": lambda x, rest, ranges, **options: joiner_loss(
+        x[:, :, 0], x[:, 0], x[0, :8, 0], None, *rest, blank=0, activation="tanh", ranges=ranges, **options
     ),
 }
 
@@ -33,8 +36,7 @@ def damaged_batches(good):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_it_raises_exactly_where_a_cost_would_be_nan(device, name, monkeypatch):
-    monkeypatch.setattr(_calls, "checks_ahead", lambda _: True)
+def test_it_raises_exactly_where_a_cost_would_be_nan(device, name):
     logits, labels, frames, counts = transducer_batch(device, classes=8)
     outcomes = set()
     for *rest, ranges in damaged_batches([labels, frames, counts, ranges_of(frames, counts)]):
@@ -49,7 +51,7 @@ def test_it_raises_exactly_where_a_cost_would_be_nan(device, name, monkeypatch):
 
 
 def test_checks_that_overlap_keep_their_own_answers(device, monkeypatch):
-    monkeypatch.setattr(_calls, "checks_ahead", lambda _: True)
+    monkeypatch.setattr(_loss, "_is_worth_deferring_for", lambda _: True)
     logits, labels, frames, counts = transducer_batch(device)
     ranges = ranges_of(frames, counts)
     logits = in_ranges(logits, ranges).requires_grad_()

@@ -59,7 +59,7 @@ def test_the_symbolic_workspace_covers_the_library(device):
         labels = torch.empty(label_shape, dtype=torch.int32, device=device)
         lengths = torch.ones(utterances, dtype=torch.int32, device=device)
         batch = module.batch_of(scores, labels, lengths, lengths, draw.random() < 0.5, 0, None)
-        needed = module.loss.calls._call(batch).workspace_bytes(_losses.Pass.FORWARD)
+        needed = len(module.loss.calls.run(_losses.Pass.FORWARD, batch, False)[-1])
         assert needed <= module.loss.operators.workspace_bytes(batch) < 1.5 * needed + 16384
 
 

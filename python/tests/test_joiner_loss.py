@@ -141,5 +141,5 @@ def test_the_symbolic_workspace_covers_the_library(device):
                 )
                 for own in _joiner.loss.calls.description.inputs
             }
-        needed, _ = _losses.Call("joiner", device == "cuda", {}, sizes).probe_workspace(name)
+        needed, _ = _losses.probe_workspace("joiner", device == "cuda", sizes, name)
         assert needed <= _joiner.loss.operators.workspace_bytes(_joiner.Batch(tensors, {})), sizes

@@ -6,7 +6,7 @@ import pytest
 import rnntlab
 import torch
 from batches import assert_close, boundary_of, in_ranges, ranges_of, transducer_batch, with_gradient
-from rnntlab import _calls, k2
+from rnntlab import _loss, k2
 from rnntlab.torch import joiner_loss, rnnt_loss
 
 LATTICES = ["regular", "modified", "constrained"]
@@ -183,7 +183,7 @@ def test_bad_ranges_are_named_or_harm_only_their_utterance(device, own_range, me
 
 
 def test_on_a_gpu_the_error_waits_for_the_backward(device, monkeypatch):
-    monkeypatch.setattr(_calls, "checks_ahead", lambda _: True)
+    monkeypatch.setattr(_loss, "_is_worth_deferring_for", lambda _: True)
     logits, labels, frames, counts = transducer_batch(device)
     ranges = ranges_of(frames, counts)
     logits, rest = in_ranges(logits, ranges).requires_grad_(), (labels, ranges, 0, boundary_of(frames, counts))

@@ -1,0 +1,270 @@
+// An operation's passes on PyTorch's tensors: allocates what a pass writes, and runs it on the current stream.
+#include "python/native/call.hpp"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "api/registry.hpp"
+#include "api/transcript_check.hpp"
+#include "python/native/torch.hpp"
+
+namespace nb = nanobind;
+
+namespace rnntlab::python {
+namespace {
+
+using api::Pass;
+using api::Role;
+
+/// The library places its arrays by the workspace's address modulo this.
+constexpr std::uintptr_t kWorkspaceAlignment = 16;
+
+/// The options may include "layout" and sizes.
+api::Call call_with(std::string_view operation, const nb::dict& options) {
+  const nb::object layout = options.get("layout", nb::handle());
+  api::Call call(operation_named(operation), layout ? nb::cast<std::string_view>(layout) : "");
+  for (const auto [key, value] : options) {
+    const auto name = nb::cast<std::string_view>(key);
+    if (name == "layout" || value.is_none()) continue;
+    if (nb::isinstance<nb::str>(value)) {
+      call.set_choice(name, nb::cast<std::string_view>(value));
+    } else if (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) {
+      call.set_list(name, nb::cast<std::vector<std::int64_t>>(value));
+    } else {
+      call.set_option(name, nb::cast<double>(value));
+    }
+  }
+  return call;
+}
+
+/// The best kernel for a call, which the registry lists first.
+const api::Kernel& kernel_for(const api::Call& call, DeviceKind device) {
+  for (const api::Kernel* kernel : api::kernels()) {
+    const api::KernelInfo& info = kernel->info();
+    if (info.operation == &call.operation() && info.device == device &&
+        std::find(info.layouts.begin(), info.layouts.end(), call.layout().name) != info.layouts.end()) {
+      return *kernel;
+    }
+  }
+  throw std::runtime_error("no backend takes the " + call.layout().name + " layout");
+}
+
+/// One pass, with its tensors. It keeps them alive, because some are copies that nothing else holds.
+class BoundPass {
+ public:
+  struct Input {
+    std::size_t index;  ///< Among the operation's tensors.
+    Tensor tensor;      ///< In a form that the kernels read.
+  };
+
+  /// `tensors` starts with the inputs that the layout has, in the operation's order.
+  BoundPass(api::Call with_options, const nb::tuple& tensors, nb::handle takes_strides)
+      : call(std::move(with_options)) {
+    inputs.reserve(infos().size());
+    arrays_.reserve(2 * infos().size());
+    for (std::size_t i = 0; i < infos().size(); ++i) {
+      if (!api::is_input(infos()[i].role) || call.rank(i) == 0) continue;
+      const nb::object given = tensors[inputs.size()];
+      const bool is_readable = is_contiguous(given) || nb::cast<bool>(takes_strides(given));
+      bind(infos()[i].name, inputs.emplace_back(Input{i, is_readable ? given : contiguous(given)}).tensor);
+    }
+    call.complete();
+    kernel = &kernel_for(call, device_of(first()));
+  }
+
+  const std::vector<api::TensorInfo>& infos() const { return call.operation().tensors; }
+  const Array& first() const { return arrays_.front(); }
+
+  const Array& keep(std::string_view name, nb::handle tensor) {
+    const Array& array = arrays_.emplace_back(array_of(tensor));
+    if (array.device_type() != first().device_type() || array.device_id() != first().device_id()) {
+      throw api::BadArgument(std::string(name) + ": is not on the device of the other tensors");
+    }
+    return array;
+  }
+
+  const Array& bind(std::string_view name, nb::handle tensor) {
+    const Array& array = keep(name, tensor);
+    api::Tensor bound{type_of(name, array), array.data()};
+    std::copy_n(array.stride_ptr(), std::min<std::size_t>(array.ndim(), api::kMaxRank), bound.strides.begin());
+    call.bind(name, bound, {array.shape_ptr(), array.ndim()});
+    return array;
+  }
+
+  Tensor add_output(std::size_t index) {
+    const api::Extents extents = call.shape(index);
+    const auto rank = static_cast<std::size_t>(call.rank(index));
+    Tensor output = empty(inputs.front().tensor, {extents.data(), rank}, call.tensor_at(index).type);
+    call.tensor_at(index).data = keep(infos()[index].name, output).data();
+    return output;
+  }
+
+  const Array& bind_workspace(nb::handle workspace) {
+    const Array& memory = keep("workspace", workspace);
+    call.workspace = memory.data();
+    call.workspace_bytes = memory.nbytes();
+    return memory;
+  }
+
+  void run(Pass pass) const {
+    const nb::gil_scoped_release released;
+    require(kernel->run(call, pass));
+  }
+
+  api::Call call;
+  const api::Kernel* kernel;
+  std::vector<Input> inputs;
+
+ private:
+  std::vector<Array> arrays_;
+};
+
+/// An operation with its options. It holds none of a batch's memory, so autograd may keep it for the backward.
+class Call {
+ public:
+  /// `takes_strides` says of an input that is not contiguous whether the kernels read it where it lies.
+  Call(std::string_view operation, const nb::dict& options, nb::object takes_strides)
+      : call_(call_with(operation, options)), takes_strides_(std::move(takes_strides)) {}
+
+  /// Any pass but the backward. Returns its outputs, and then its workspace, which has the size given unless that is 0.
+  /// It waits for nothing. With `check`, `finds_fault` has an answer afterwards.
+  nb::tuple run(Pass pass, const nb::tuple& inputs, bool check, int fewest_frames, std::size_t workspace_bytes) {
+    BoundPass bound(call_, inputs, takes_strides_);
+    require(bound.kernel->supports(bound.call));
+    nb::list results;
+    const auto add_outputs = [&](auto is_wanted) {
+      for (std::size_t i = 0; i < bound.infos().size(); ++i) {
+        if (is_wanted(bound.infos()[i].role)) results.append(bound.add_output(i));
+      }
+    };
+    if (pass == Pass::kAlign) {
+      add_outputs(api::is_of_alignment);
+    } else {
+      add_outputs([](Role role) { return role == Role::kCosts; });
+      add_outputs([](Role role) { return role == Role::kReport; });
+    }
+    const Tensor workspace =
+        empty_bytes(bound.inputs.front().tensor,
+                    workspace_bytes > 0 ? workspace_bytes : bound.kernel->workspace_bytes(bound.call, pass));
+    bound.bind_workspace(workspace);
+    results.append(workspace);
+
+    const DeviceScope scope(bound.first());
+    bound.call.stream = scope.stream();
+    // A check's answer takes a wait for the GPU, which a graph cannot do. A bad utterance then still gets a NaN cost.
+    if (check && !scope.is_capturing()) start_check(bound, fewest_frames);
+    bound.run(pass);
+    return nb::tuple(results);
+  }
+
+  bool is_checked() const { return pending_check_.has_value() || statuses_.is_valid(); }
+
+  /// Whether any utterance has a bad length, label or range. It waits until the GPU has found out.
+  bool finds_fault() const {
+    if (statuses_) {
+      const auto statuses = nb::cast<std::vector<UtteranceStatusNumber>>(statuses_.attr("tolist")());
+      return std::ranges::max(statuses) >= static_cast<UtteranceStatusNumber>(UtteranceStatus::kBadLength);
+    }
+    const nb::gil_scoped_release released;
+    return pending_check_.has_value() && pending_check_->finds_fault();
+  }
+
+  /// `saved` is the inputs and then the workspace. Returns a gradient for each input that is `needed`, and None for the
+  /// others. With `overwrites`, the first input's gradient takes its place.
+  nb::tuple backward(const nb::tuple& saved, nb::handle weights, const std::vector<bool>& needed,
+                     bool overwrites) const {
+    BoundPass bound(call_, saved, takes_strides_);
+    restore_workspace(bound, saved[saved.size() - 1]);
+    if (bound.bind("weights", weights).stride(0) == 0) {
+      bound.call.weight_stride = 0;
+    } else if (!is_contiguous(weights)) {
+      bound.bind("weights", contiguous(weights));
+    }
+
+    nb::list gradients;
+    for (std::size_t i = 0; i < bound.inputs.size(); ++i) {
+      const auto& [index, input] = bound.inputs[i];
+      const Tensor gradient = !needed.at(i)          ? nb::none()
+                              : i == 0 && overwrites ? input.attr("detach")()
+                                                     : empty_like(input);
+      if (needed[i]) bound.call.tensor_at(index).gradient = bound.keep("gradient", gradient).data();
+      gradients.append(gradient);
+    }
+    const DeviceScope scope(bound.first());
+    bound.call.stream = scope.stream();
+    bound.run(Pass::kBackward);
+    return nb::tuple(gradients);
+  }
+
+ private:
+  using UtteranceStatusNumber = std::underlying_type_t<UtteranceStatus>;
+
+  /// The check that runs ahead knows only padded layouts. A packed one's faults are read from the pass's statuses.
+  void start_check(BoundPass& bound, int fewest_frames) {
+    if (bound.call.layout().name == "compact") {
+      statuses_ = bound.add_output(api::index_named(bound.infos(), "statuses"));
+    } else {
+      pending_check_.emplace(device_of(bound.first()), bound.call, fewest_frames);
+    }
+  }
+
+  /// Saved-tensor hooks may give the workspace back in any form.
+  static void restore_workspace(BoundPass& bound, nb::handle workspace) {
+    const Array& memory = bound.bind_workspace(workspace);
+    if (memory.dtype() != nb::dtype<std::uint8_t>()) {
+      throw api::BadArgument(std::string("a saved-tensor hook gave the loss's workspace back as ") +
+                             nb::repr(workspace.attr("dtype")).c_str() + ", not as uint8");
+    }
+    if (reinterpret_cast<std::uintptr_t>(memory.data()) % kWorkspaceAlignment != 0 || !is_contiguous(workspace)) {
+      bound.bind_workspace(clone(workspace));
+    }
+  }
+
+  api::Call call_;
+  nb::object takes_strides_;
+  std::optional<transcripts::PendingCheck> pending_check_;
+  Tensor statuses_;
+};
+
+/// Refuses sizes and options that do not go together.
+void check_options(std::string_view operation, const nb::dict& options) {
+  api::Call call = call_with(operation, options);
+  call.complete();
+  require(kernel_for(call, DeviceKind::kCpu).supports(call));
+}
+
+/// What a forward would need with elements of this type, and the kernel's budget. The options give the sizes.
+std::pair<std::size_t, std::size_t> probe_workspace(std::string_view operation, bool on_gpu, const nb::dict& options,
+                                                    std::string_view type) {
+  api::Call call = call_with(operation, options);
+  call.complete();
+  for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
+    if (call.operation().tensors[i].elements != api::Elements::kFloats) continue;
+    call.tensor_at(i).type = value_named<api::DataType>(type).value();
+  }
+  const api::Kernel& kernel = kernel_for(call, on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu);
+  return {kernel.workspace_bytes(call, Pass::kForward), kernel.info().workspace_budget};
+}
+
+}  // namespace
+
+void bind_call(nb::module_& module) {
+  nb::enum_<Pass>(module, "Pass")
+      .value("COSTS", Pass::kCosts)
+      .value("FORWARD", Pass::kForward)
+      .value("ALIGN", Pass::kAlign);
+  nb::class_<Call>(module, "Call")
+      .def(nb::init<std::string_view, const nb::dict&, nb::object>())
+      .def("run", &Call::run)
+      .def("is_checked", &Call::is_checked)
+      .def("finds_fault", &Call::finds_fault)
+      .def("backward", &Call::backward);
+  module.def("check_options", check_options);
+  module.def("probe_workspace", probe_workspace);
+}
+
+}  // namespace rnntlab::python
