@@ -26,6 +26,12 @@ __device__ __forceinline__ void admit_next_kernel() {
 #endif
 }
 
+/// For a kernel whose launch overlaps the one before it. It must call this before it touches global memory.
+__device__ __forceinline__ void follow_previous_kernel() {
+  await_previous_kernel();
+  admit_next_kernel();
+}
+
 cudaError_t launch_untyped(const void* kernel, Grid grid, cudaStream_t stream, void** arguments);
 
 /// Fails if the grid asks for more than the description of the GPU allows.

@@ -24,6 +24,8 @@ constexpr int kShareChunksAhead = 5;
 constexpr int kCutLoadsInFlight = 2;
 
 constexpr int kStepThreads = 128;
+/// The lanes of a step on a whole utterance.
+constexpr int kUtteranceThreads = 512;
 /// With more items than this many blocks have threads, each thread takes several.
 constexpr int kMaxStepBlocks = 1 << 20;
 

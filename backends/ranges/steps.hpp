@@ -25,15 +25,11 @@ struct Arrays {
   int frames;
   int stretches;
   Candidate* candidates;  ///< (N, stretches, T) The best start in each stretch.
-  int* starts;            ///< (N, T)
-  double* left_out;       ///< (N, T)
 
   Arrays(const Problem& problem, core::Arena& arena)
       : frames(static_cast<int>(problem.batch.frames)),
         stretches(static_cast<int>(problem.batch.columns / kStretchColumns + 1)),
-        candidates(arena.take<Candidate>(problem.batch.utterances * stretches * frames)),
-        starts(arena.take<int>(problem.batch.utterances * frames)),
-        left_out(arena.take<double>(problem.batch.utterances * frames)) {}
+        candidates(arena.take<Candidate>(problem.batch.utterances * stretches * frames)) {}
 };
 
 /// What every step is given.
@@ -84,86 +80,66 @@ struct SearchStretch {
   }
 };
 
-/// For each frame.
+/// For each utterance, once its stretches have been searched. Its cost is the occupancy that its ranges leave out.
 template <class Element>
-struct ChooseStart {
+struct WriteRanges {
   View<Element> view;
 
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t frame) const {
-    const Utterance utterance = view.batch.utterance(frame / view.frames);
-    const int t = static_cast<int>(frame % view.frames);
+  template <class Lanes>
+  RNNTLAB_HOST_DEVICE void operator()(std::int64_t n, const Lanes& lanes) const {
+    const Utterance utterance = view.batch.utterance(n);
+    // From the last frame down, no start may lie above a later one, nor too far below the next. Both rules are running
+    // extremes: of the starts, and of the starts less slope * t.
+    int lowest = INT_MAX;
+    std::int64_t highest = INT64_MIN;
+    double left_out = 0;
+    for (int last = view.frames - 1; last >= 0; last -= Lanes::kCount) {
+      const int t = last - lanes.index;
+      const std::int64_t rise = std::int64_t{view.problem.slope} * t;
+      const Candidate best = t >= 0 ? best_of(utterance, t) : Candidate{0, 0, INT_MAX};
+      lowest = core::smaller(lowest, lanes.scan(best.start, core::Smaller{}));
+      highest = core::larger(highest, lanes.scan(t >= 0 ? lowest - rise : INT64_MIN, core::Larger{}));
+      if (t >= 0) {
+        const auto start = static_cast<int>(core::smaller<std::int64_t>(highest, 0) + rise);
+        left_out += best.occupancy - write_range(utterance, t, start);
+      }
+      lowest = lanes.reduce(lowest, core::Smaller{});
+      highest = lanes.reduce(highest, core::Larger{});
+    }
+    left_out = lanes.reduce(left_out, core::Plus{});
+    if (lanes.index == 0) write_cost(utterance, left_out);
+  }
+
+ private:
+  /// With the whole frame's occupancy. From the last live frame on, the range must hold the last column.
+  RNNTLAB_HOST_DEVICE Candidate best_of(const Utterance& utterance, int t) const {
     Candidate best{0, -INFINITY, 0};
     for (int stretch = 0; t < utterance.frames && stretch < view.stretches; ++stretch) {
       const Candidate own = view.candidate(utterance.index, t, stretch);
       best.occupancy += own.occupancy;
       if (own.score > best.score) best = {best.occupancy, own.score, own.start};
     }
-    view.starts[frame] =
-        t + 1 < utterance.frames ? best.start : core::larger(utterance.columns - view.problem.width, 0);
-    view.left_out[frame] = best.occupancy;
+    if (t + 1 >= utterance.frames) best.start = core::larger(utterance.columns - view.problem.width, 0);
+    return best;
   }
-};
 
-/// For each utterance. From the last frame down, no start may lie above a later one, nor too far below the next. Both
-/// rules are running extremes: of the starts, and of the starts less slope * t.
-struct ConnectStarts {
-  Arrays arrays;
-  int slope;
-
-  template <class Lanes>
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t n, const Lanes& lanes) const {
-    int* starts = arrays.starts + n * arrays.frames;
-    int lowest = INT_MAX;
-    std::int64_t highest = INT64_MIN;
-    for (int last = arrays.frames - 1; last >= 0; last -= Lanes::kCount) {
-      const int t = last - lanes.index;
-      const std::int64_t rise = std::int64_t{slope} * t;
-      lowest = core::smaller(lowest, lanes.scan(t >= 0 ? starts[t] : INT_MAX, core::Smaller{}));
-      highest = core::larger(highest, lanes.scan(t >= 0 ? lowest - rise : INT64_MIN, core::Larger{}));
-      if (t >= 0) starts[t] = static_cast<int>(core::smaller<std::int64_t>(highest, 0) + rise);
-      lowest = lanes.reduce(lowest, core::Smaller{});
-      highest = lanes.reduce(highest, core::Larger{});
-    }
-  }
-};
-
-/// For each frame.
-template <class Element>
-struct WriteRange {
-  View<Element> view;
-
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t frame) const {
-    const Utterance utterance = view.batch.utterance(frame / view.frames);
-    const int t = static_cast<int>(frame % view.frames);
+  /// Returns the occupancy that the range keeps.
+  RNNTLAB_HOST_DEVICE double write_range(const Utterance& utterance, int t, int start) const {
+    const int width = view.problem.width;
     double kept = 0;
-    for (int j = 0; j < view.problem.width; ++j) {
-      const int u = view.starts[frame] + j;
-      if (view.problem.ranges != nullptr) view.problem.ranges[frame * view.problem.width + j] = u;
-      if (t < utterance.frames) kept += view.blank(utterance, t, u) + view.label(utterance, t, u);
-    }
-    view.left_out[frame] -= kept;
+    for (int u = start; t < utterance.frames && u < start + width; ++u)
+      kept += view.blank(utterance, t, u) + view.label(utterance, t, u);
+    for (int j = 0; view.problem.ranges != nullptr && j < width; ++j)
+      view.problem.ranges[(utterance.index * view.frames + t) * width + j] = start + j;
+    return kept;
   }
-};
 
-/// For each utterance. Its cost is the occupancy that its ranges leave out.
-struct WriteCost {
-  Arrays arrays;
-  core::BatchIndex batch;
-  float* costs;
-  UtteranceStatus* statuses;
-
-  template <class Lanes>
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t n, const Lanes& lanes) const {
-    const Utterance utterance = batch.utterance(n);
-    double sum = 0;
-    for (int t = lanes.index; t < utterance.frames; t += Lanes::kCount) sum += arrays.left_out[n * arrays.frames + t];
-    sum = lanes.reduce(sum, core::Plus{});
-    if (lanes.index != 0) return;
+  RNNTLAB_HOST_DEVICE void write_cost(const Utterance& utterance, double left_out) const {
     const UtteranceStatus status = !utterance.has_valid_lengths() ? UtteranceStatus::kBadLength
-                                   : std::isfinite(sum)           ? UtteranceStatus::kOk
+                                   : std::isfinite(left_out)      ? UtteranceStatus::kOk
                                                                   : UtteranceStatus::kBadScore;
-    costs[n] = status == UtteranceStatus::kOk ? static_cast<float>(sum) : NAN;
-    if (statuses != nullptr) statuses[n] = status;
+    view.problem.batch.costs[utterance.index] = status == UtteranceStatus::kOk ? static_cast<float>(left_out) : NAN;
+    if (view.problem.batch.statuses != nullptr) view.problem.batch.statuses[utterance.index] = status;
   }
 };
 
@@ -175,16 +151,10 @@ void choose_ranges(const Device& device, const Problem& problem) {
   const std::int64_t frames = problem.batch.utterances * arrays.frames;
   device.with_element(problem.batch.element_type, [&]<class Element>(Element) {
     const View<Element> view{arrays, problem, batch};
-    core::in_phase(problem.batch, core::kReadPhase, [&] {
-      device.for_each(frames * arrays.stretches, SearchStretch<Element>{view});
-      device.for_each(frames, ChooseStart<Element>{view});
-    });
-    core::in_phase(problem.batch, core::kWritePhase, [&] {
-      device.for_each_row(batch.utterances(), arrays.frames, ConnectStarts{arrays, problem.slope});
-      device.for_each(frames, WriteRange<Element>{view});
-      device.for_each_row(batch.utterances(), arrays.frames,
-                          WriteCost{arrays, batch, problem.batch.costs, problem.batch.statuses});
-    });
+    core::in_phase(problem.batch, core::kReadPhase,
+                   [&] { device.for_each(frames * arrays.stretches, SearchStretch<Element>{view}); });
+    core::in_phase(problem.batch, core::kWritePhase,
+                   [&] { device.for_each_utterance(batch.utterances(), arrays.frames, WriteRanges<Element>{view}); });
   });
 }
 

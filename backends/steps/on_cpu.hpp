@@ -43,6 +43,12 @@ struct OnCpu {
     cpu::for_each_row(rows, width, [&](std::int64_t row) { step(row, OneLane{}); });
   }
 
+  /// The same for rows that are few and long, such as an utterance's frames. A GPU gives each a whole block of lanes.
+  template <class Step>
+  void for_each_utterance(std::int64_t utterances, std::int64_t width, const Step& step) const {
+    for_each_row(utterances, width, step);
+  }
+
   template <class Work>
   void with_element(ElementType type, const Work& work) const {
     cpu::with_element(type, work);

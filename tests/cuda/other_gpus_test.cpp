@@ -95,7 +95,7 @@ TEST(OtherGpus, NoCaseOfAnySuiteAsksForMoreThanTheGpuHas) {
       }
     }
     for (const api::OperationInfo* operation : api::operations()) {
-      EXPECT_GT(launches[operation->name], 300) << name << ": " << operation->name;
+      EXPECT_GT(launches[operation->name], 100) << name << ": " << operation->name;
     }
     EXPECT_EQ(widest_cluster, gpu.cluster_blocks) << name;
   }

@@ -10,14 +10,9 @@
 namespace rnntlab::joiner::cuda {
 
 using rnntlab::cuda::dynamic_shared;
+using rnntlab::cuda::follow_previous_kernel;
 using rnntlab::cuda::Grid;
 using rnntlab::cuda::with_element;
-
-/// Every kernel must call this before it touches global memory, since its launch overlaps the kernel before it.
-__device__ __forceinline__ void follow_previous_kernel() {
-  rnntlab::cuda::await_previous_kernel();
-  rnntlab::cuda::admit_next_kernel();
-}
 
 /// Every kernel takes the plan first.
 template <class... Parameters>

@@ -9,8 +9,7 @@ template <class Recursions>
 __global__ void __launch_bounds__(wavefront_threads<typename Recursions::Alpha>(), 1)
     recursion_kernel(core::BatchIndex batch, typename Recursions::Source source, core::Workspace workspace,
                      bool keep_shares) {
-  await_previous_kernel();
-  admit_next_kernel();
+  follow_previous_kernel();
   const Utterance utterance = batch.utterance(blockIdx.x / 2);
   if (!utterance.has_valid_lengths()) return;
   Recursions::Alpha::ArcLoader::prefetch(source, utterance, blockIdx.x % 2 == 0);

@@ -34,6 +34,7 @@ __global__ void __launch_bounds__(kNormaliserThreads)
     normalise_tokens_kernel(RowIndex batch, const Element* scores, core::Normaliser* normalisers, int rows_per_block,
                             bool hat) {
   __shared__ bool live[kNormaliserThreads];
+  cuda::admit_next_kernel();
   const std::int64_t first_row = std::int64_t{blockIdx.x} * rows_per_block;
   const int rows = static_cast<int>(core::smaller<std::int64_t>(rows_per_block, batch.cells() - first_row));
   live[threadIdx.x] = static_cast<int>(threadIdx.x) < rows && batch.locate(first_row + threadIdx.x).live;

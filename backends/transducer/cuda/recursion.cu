@@ -13,6 +13,7 @@ namespace {
 template <class Value, int kKinds>
 __global__ void __launch_bounds__(kMaxRecursionThreads)
     recursion_kernel(const __grid_constant__ Lattices lattices, int ring_rows) {
+  cuda::admit_next_kernel();
   const std::int64_t utterances = lattices.batch.lattices.utterances();
   const bool betas = blockIdx.x < utterances;
   const Utterance utterance = lattices.batch.lattices.utterance(betas ? blockIdx.x : blockIdx.x - utterances);
