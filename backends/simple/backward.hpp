@@ -9,25 +9,35 @@ namespace rnntlab::simple {
 
 RNNTLAB_HOST_DEVICE float occupancy_of(core::ArcPair<float> posteriors) { return posteriors.blank + posteriors.label; }
 
-/// For each cell.
-struct FindCoefficient {
+/// For each row of the am, and then each of the lm.
+struct PrepareBackward {
   Arrays arrays;
   transducer::Lattices lattices;
 
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t index) const {
-    if (!lattices.batch.locate(index).live) return;
-    const float sum = arrays.sums[index];
-    arrays.coefficients[index] = sum < kFaintSum ? 0.0F : occupancy_of(lattices.workspace.posteriors[index]) / sum;
-  }
-};
-
-/// For each column. Columns with the same label are chained, so that one lane can sum them, always in the same order.
-struct ChainLabels {
-  Arrays arrays;
-  transducer::RowIndex batch;
-
   template <class Lanes>
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t column, const Lanes& lanes) const {
+  RNNTLAB_HOST_DEVICE void operator()(std::int64_t row, const Lanes& lanes) const {
+    const std::int64_t am_rows = lattices.batch.lattices.utterances() * arrays.am.rows;
+    row < am_rows ? find_coefficients(row, lanes) : chain_labels(row - am_rows, lanes);
+  }
+
+ private:
+  template <class Lanes>
+  RNNTLAB_HOST_DEVICE void find_coefficients(std::int64_t frame, const Lanes& lanes) const {
+    const Utterance utterance = lattices.batch.lattices.utterance(frame / arrays.am.rows);
+    const int t = static_cast<int>(frame % arrays.am.rows);
+    const auto coefficient = [&](int u) {
+      const float sum = arrays.sums[utterance.cell(t, u)];
+      const float occupancy = occupancy_of(lattices.workspace.posteriors[utterance.cell(t, u)]);
+      return sum < kFaintSum ? 0.0F : occupancy / sum;
+    };
+    core::for_each_fetched(lanes, t < utterance.frames ? utterance.columns : 0, coefficient,
+                           [&](int u, float value) { arrays.coefficients[utterance.cell(t, u)] = value; });
+  }
+
+  /// Columns with the same label are chained, so that one lane can sum them, always in the same order.
+  template <class Lanes>
+  RNNTLAB_HOST_DEVICE void chain_labels(std::int64_t column, const Lanes& lanes) const {
+    const transducer::RowIndex& batch = lattices.batch;
     const Utterance utterance = batch.lattices.utterance(column / arrays.lm.rows);
     const int u = static_cast<int>(column % arrays.lm.rows);
     const int label = batch.label(utterance, u);
@@ -133,16 +143,22 @@ struct DifferentiateUnigramPart {
   }
 };
 
-/// For each row of one side, once the product has filled its `gradient_sums`.
+/// For each row of the lm, and then each of the am, once the products have filled their `gradient_sums`. The lm comes
+/// first because its lines are the longer ones.
 template <class Element>
 struct WriteGradient {
   View<Element> view;
   core::GradientRule rule;
-  bool is_am;
-  Element* gradient;
+  Element* am_gradient;  ///< Either may be null.
+  Element* lm_gradient;
 
   template <class Lanes>
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t row, const Lanes& lanes) const {
+    const std::int64_t lm_rows = view.lattices.batch.lattices.utterances() * view.lm.rows;
+    const bool is_am = row >= lm_rows;
+    if (is_am) row -= lm_rows;
+    Element* gradient = is_am ? am_gradient : lm_gradient;
+    if (gradient == nullptr) return;
     const Line<Element> line(view, is_am ? view.am : view.lm, row);
     float* sums = line.side.gradient_sums + row * view.classes;
     const bool has_gradient = line.has_gradient();
@@ -169,20 +185,24 @@ struct WriteGradient {
   }
 
  private:
-  RNNTLAB_HOST_DEVICE double own_scale() const { return is_am ? view.am_only_scale : view.lm_only_scale; }
+  RNNTLAB_HOST_DEVICE double own_scale(const Side& side) const {
+    return side.is_am ? view.am_only_scale : view.lm_only_scale;
+  }
 
   template <class Lanes>
   RNNTLAB_HOST_DEVICE void add_softmaxes(const Line<Element>& line, const Lanes& lanes, float occupancy,
                                          float* sums) const {
     const float* exponentials = line.side.exponentials + line.row * view.classes;
+    const bool is_am = line.side.is_am;
     const auto joint_scale = static_cast<float>(view.joint_scale());
     // The lm's own softmax is a multiple of its exponentials. The am's also has the unigram in it.
-    const auto of_lm = static_cast<float>(is_am ? 0 : own_scale() * occupancy * exp(-line.side.log_sums[line.row]));
+    const auto of_lm =
+        static_cast<float>(is_am ? 0 : own_scale(line.side) * occupancy * exp(-line.side.log_sums[line.row]));
     core::for_each_fetched(
         lanes, view.classes, [&](int v) { return exponentials[v] * (joint_scale * sums[v] + of_lm); },
         [&](int v, float value) { sums[v] = value; });
-    for (int v = lanes.index; is_am && own_scale() > 0 && v < view.classes; v += Lanes::kCount)
-      sums[v] += static_cast<float>(own_scale() * occupancy * exp(view.own_log_prob(view.am, line.row, v)));
+    for (int v = lanes.index; is_am && own_scale(line.side) > 0 && v < view.classes; v += Lanes::kCount)
+      sums[v] += static_cast<float>(own_scale(line.side) * occupancy * exp(view.own_log_prob(view.am, line.row, v)));
   }
 
   template <class Lanes>
@@ -208,9 +228,9 @@ struct WriteGradient {
   RNNTLAB_HOST_DEVICE void subtract_arcs(const Line<Element>& line, const Lanes& lanes, core::ArcPair<float> posteriors,
                                          float* sums) const {
     const transducer::RowIndex& batch = view.lattices.batch;
-    const auto scale = static_cast<float>(view.joint_scale() + own_scale());
+    const auto scale = static_cast<float>(view.joint_scale() + own_scale(line.side));
     if (lanes.index == 0) sums[batch.blank()] -= scale * posteriors.blank;
-    if (!is_am) {
+    if (!line.side.is_am) {
       const int label = batch.label(line.utterance, line.place);
       if (lanes.index == 0 && label != core::kNoLabel) sums[label] -= scale * posteriors.label;
       return;

@@ -4,7 +4,8 @@
 #include "simple/forward.hpp"
 #include "transducer/passes.hpp"
 
-// The order of the simple loss's steps, on either device. Each device has its own `multiply`.
+// The order of the simple loss's steps, on either device. Each device has its own `multiply`, in two forms. One
+// takes the forward's product. The other takes the am's and the lm's of the backward, and skips an unwanted one.
 namespace rnntlab::simple {
 
 template <class Device, class Element>
@@ -40,18 +41,17 @@ class Passes {
 
   void backward() const {
     const auto rule = core::GradientRule::of(problem_.lattice);
-    device_.for_each(plan_.batch.cells(), FindCoefficient{view_, plan_});
-    if (problem_.am_gradient != nullptr) {
-      device_.for_each_row(rows_of(view_.lm), view_.lm.rows, ChainLabels{view_, plan_.batch});
-      write_gradient(view_.am, view_.lm, by_cell(view_.coefficients), problem_.am_gradient);
-    }
-    if (problem_.lm_gradient == nullptr) return;
-    if (view_.am_only_scale > 0) {
+    const std::int64_t rows = rows_of(view_.am) + rows_of(view_.lm);
+    auto* am_gradient = static_cast<Element*>(problem_.am_gradient);
+    auto* lm_gradient = static_cast<Element*>(problem_.lm_gradient);
+    device_.for_each_row(rows, view_.lm.rows, PrepareBackward{view_, plan_});
+    if (lm_gradient != nullptr && view_.am_only_scale > 0) {
       device_.for_each_row(rows_of(view_.am), view_.lm.rows, SumFramePosteriors<Element>{view_});
       device_.for_each(utterances_ * view_.classes, DifferentiateUnigramPart<Element>{view_, rule});
       device_.for_each(view_.classes, SumUnigram{view_, utterances_, true});
     }
-    write_gradient(view_.lm, view_.am, by_cell(view_.coefficients).transposed(), problem_.lm_gradient);
+    multiply(device_, problem_, gradient_sums(view_.am, view_.lm), gradient_sums(view_.lm, view_.am));
+    device_.for_each_row(rows, view_.classes, WriteGradient<Element>{view_, rule, am_gradient, lm_gradient});
   }
 
  private:
@@ -67,14 +67,15 @@ class Passes {
     return {data, std::int64_t{side.rows} * view_.classes, view_.classes, 1};
   }
 
-  void write_gradient(const Side& side, const Side& other, Product::Matrix coefficients, void* gradient) const {
-    multiply(device_, problem_,
-             Product{plan_.batch.lattices, by_class(side, side.gradient_sums), coefficients,
-                     by_class(other, other.exponentials), side.is_am ? kFrames : kColumns, kClasses,
-                     side.is_am ? kColumns : kFrames});
-    device_.for_each_row(rows_of(side), view_.classes,
-                         WriteGradient<Element>{view_, core::GradientRule::of(problem_.lattice), side.is_am,
-                                                static_cast<Element*>(gradient)});
+  Product gradient_sums(const Side& side, const Side& other) const {
+    const Product::Matrix coefficients = by_cell(view_.coefficients);
+    return {plan_.batch.lattices,
+            by_class(side, side.gradient_sums),
+            side.is_am ? coefficients : coefficients.transposed(),
+            by_class(other, other.exponentials),
+            side.is_am ? kFrames : kColumns,
+            kClasses,
+            side.is_am ? kColumns : kFrames};
   }
 
   const Device& device_;

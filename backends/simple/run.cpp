@@ -27,6 +27,11 @@ void multiply(cpu::OnCpu /*device*/, const Problem& problem, const Product& prod
   });
 }
 
+void multiply(cpu::OnCpu device, const Problem& problem, const Product& of_am, const Product& of_lm) {
+  if (problem.am_gradient != nullptr) multiply(device, problem, of_am);
+  if (problem.lm_gradient != nullptr) multiply(device, problem, of_lm);
+}
+
 std::size_t bytes_of(const Problem& problem) {
   core::Arena arena(nullptr);
   static_cast<void>(transducer::Lattices(problem.lattice, arena));

@@ -70,26 +70,51 @@ class PanelLoader {
   float fetched_[kLoads];
 };
 
-/// `right` is the product's right operand, transposed.
+/// A product, cut into tiles of kRows by kColumns. It is right for any strides, and fastest for those that the two
+/// flags describe.
 template <int kRows, int kColumns, bool kLeftByTerms, bool kRightByTerms>
-__global__ void __launch_bounds__(kProductThreads, kProductBlocksPerSm)
-    product_kernel(const __grid_constant__ Product product, Product::Matrix right, int tiles_down, int tiles_across) {
+class TiledProduct {
+ public:
+  TiledProduct(const Problem& problem, const Product& whole, bool is_wanted = true)
+      : product(whole), right_(whole.right.transposed()) {
+    const Utterance padded{
+        0, static_cast<int>(problem.lattice.frames), static_cast<int>(problem.lattice.columns), 0, 0, 0, 0};
+    tiles_down_ = cuda::ceil_div(product.size(product.rows, padded), kRows);
+    tiles_across_ = cuda::ceil_div(product.size(product.columns, padded), kColumns);
+    tiles = is_wanted ? problem.lattice.utterances * tiles_down_ * tiles_across_ : 0;
+  }
+
+  /// For the whole block.
+  __device__ __forceinline__ void compute(unsigned tile) const;
+
+  Product product;
+  std::int64_t tiles;
+
+ private:
+  Product::Matrix right_;  ///< The right operand, transposed.
+  int tiles_down_;
+  int tiles_across_;
+};
+
+template <int kRows, int kColumns, bool kLeftByTerms, bool kRightByTerms>
+__device__ __forceinline__ void TiledProduct<kRows, kColumns, kLeftByTerms, kRightByTerms>::compute(
+    unsigned tile) const {
   using Left = PanelLoader<kRows, kLeftByTerms>;
   using Right = PanelLoader<kColumns, kRightByTerms>;
   // With two of each, one barrier for each run is enough.
   __shared__ typename Left::Panel left_panels[2];
   __shared__ typename Right::Panel right_panels[2];
-  const unsigned tile_row = blockIdx.x / tiles_across;
-  const Utterance utterance = product.batch.utterance(tile_row / tiles_down);
-  const int first_row = static_cast<int>(tile_row % tiles_down) * kRows;
-  const int first_column = static_cast<int>(blockIdx.x % tiles_across) * kColumns;
+  const unsigned tile_row = tile / tiles_across_;
+  const Utterance utterance = product.batch.utterance(tile_row / tiles_down_);
+  const int first_row = static_cast<int>(tile_row % tiles_down_) * kRows;
+  const int first_column = static_cast<int>(tile % tiles_across_) * kColumns;
   const int rows = product.size(product.rows, utterance);
   const int columns = product.size(product.columns, utterance);
   const int terms = product.size(product.terms, utterance);
   if (first_row >= rows || first_column >= columns) return;
 
   Left left_loader(product.left, utterance.index, first_row, rows, terms);
-  Right right_loader(right, utterance.index, first_column, columns, terms);
+  Right right_loader(right_, utterance.index, first_column, columns, terms);
   const int patch_row = static_cast<int>(threadIdx.x) / (kColumns / kPatchSide) * kPatchSide;
   const int patch_column = static_cast<int>(threadIdx.x) % (kColumns / kPatchSide) * kPatchSide;
   double sums[kPatchSide * kPatchSide] = {};
@@ -121,26 +146,36 @@ __global__ void __launch_bounds__(kProductThreads, kProductBlocksPerSm)
   }
 }
 
-template <int kRows, int kColumns, bool kLeftByTerms, bool kRightByTerms>
-void launch_product(cuda::OnGpu device, const Problem& problem, const Product& product) {
-  const Utterance padded{
-      0, static_cast<int>(problem.lattice.frames), static_cast<int>(problem.lattice.columns), 0, 0, 0, 0};
-  const int tiles_down = cuda::ceil_div(product.size(product.rows, padded), kRows);
-  const int tiles_across = cuda::ceil_div(product.size(product.columns, padded), kColumns);
-  RNNTLAB_CUDA_CHECK(cuda::launch(product_kernel<kRows, kColumns, kLeftByTerms, kRightByTerms>,
-                                  {problem.lattice.utterances * tiles_down * tiles_across, kProductThreads},
-                                  device.stream, product, product.right.transposed(), tiles_down, tiles_across));
+using NodeSums = TiledProduct<kLongSide, kShortSide, true, true>;
+using AmSums = TiledProduct<kShortSide, kLongSide, true, false>;
+using LmSums = TiledProduct<kShortSide, kLongSide, false, false>;
+
+__global__ void __launch_bounds__(kProductThreads, kProductBlocksPerSm)
+    forward_product_kernel(const __grid_constant__ NodeSums sums) {
+  cuda::follow_previous_kernel();
+  sums.compute(blockIdx.x);
+}
+
+/// The lm's tiles are few and long. They come first, and the am's short ones fill the gaps between them.
+__global__ void __launch_bounds__(kProductThreads, kProductBlocksPerSm)
+    backward_products_kernel(const __grid_constant__ AmSums am, const __grid_constant__ LmSums lm) {
+  cuda::follow_previous_kernel();
+  blockIdx.x < lm.tiles ? lm.compute(blockIdx.x) : am.compute(blockIdx.x - static_cast<unsigned>(lm.tiles));
 }
 
 }  // namespace
 
-/// Each form is right for any strides, and fastest for those of the product that sums over that extent.
 void multiply(cuda::OnGpu device, const Problem& problem, const Product& product) {
-  switch (product.terms) {
-    case Product::Extent::kClasses: return launch_product<kLongSide, kShortSide, true, true>(device, problem, product);
-    case Product::Extent::kColumns: return launch_product<kShortSide, kLongSide, true, false>(device, problem, product);
-    case Product::Extent::kFrames: return launch_product<kShortSide, kLongSide, false, false>(device, problem, product);
-  }
+  const NodeSums sums(problem, product);
+  const cuda::Grid grid{sums.tiles, kProductThreads};
+  RNNTLAB_CUDA_CHECK(cuda::launch(forward_product_kernel, grid.overlapping(), device.stream, sums));
+}
+
+void multiply(cuda::OnGpu device, const Problem& problem, const Product& of_am, const Product& of_lm) {
+  const AmSums am(problem, of_am, problem.am_gradient != nullptr);
+  const LmSums lm(problem, of_lm, problem.lm_gradient != nullptr);
+  const cuda::Grid grid{am.tiles + lm.tiles, kProductThreads};
+  RNNTLAB_CUDA_CHECK(cuda::launch(backward_products_kernel, grid.overlapping(), device.stream, am, lm));
 }
 
 void run_on_gpu(const Problem& problem, api::Pass pass) {
