@@ -1,5 +1,6 @@
 #pragma once
 
+#include "joiner/cuda/mma.cuh"
 #include "joiner/cuda/product.cuh"
 
 // One tile of a 16-bit product on mma.sync, by a block of four warps. Each warp computes 32 rows by 128 columns.
@@ -36,10 +37,6 @@ class MmaTile {
   }
 
  private:
-  struct Fragments {
-    std::uint32_t at[4];
-  };
-
   __device__ __forceinline__ static void load_panel(const Element* panel, std::uint32_t target) {
     constexpr int kVectors = kPanelBytes / sizeof(uint4) / kTileThreads;
     const uint4* source = reinterpret_cast<const uint4*>(panel) + threadIdx.x;
@@ -90,31 +87,6 @@ class MmaTile {
     return f;
   }
 
-  /// Adds 16 terms to 16 rows by 8 columns.
-  __device__ __forceinline__ static void mma(float* d, const Fragments& a, const std::uint32_t* b) {
-#if __CUDA_ARCH__ >= 800
-#define RNNTLAB_MMA(type)                                    \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
-      "{%0, %1, %2, %3};"                                    \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])       \
-      : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b[0]), "r"(b[1]))
-    if constexpr (kIsBFloat16<Element>) {
-      RNNTLAB_MMA("bf16");
-    } else {
-      RNNTLAB_MMA("f16");
-    }
-#undef RNNTLAB_MMA
-#else
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a.at[2 * i]), "r"(a.at[2 * i + 1]), "r"(b[i]));
-    }
-#endif
-  }
-
   template <bool kTransposed>
   __device__ __forceinline__ static void multiply_stage(std::uint32_t stage, Accumulators& results) {
     // The left operand's four blocks go down and then along the sum. The right operand's go along the sum first.
@@ -134,8 +106,8 @@ class MmaTile {
                                                             column % kPanelSide + outer, term + inner);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          mma(&results.at(2 * half, column / 8, 0), left[half], &right.at[0]);
-          mma(&results.at(2 * half, column / 8 + 1, 0), left[half], &right.at[2]);
+          mma<Element>(&results.at(2 * half, column / 8, 0), left[half], &right.at[0]);
+          mma<Element>(&results.at(2 * half, column / 8 + 1, 0), left[half], &right.at[2]);
         }
       }
     }
