@@ -70,9 +70,13 @@ constexpr int kFramesPerScanningThread = 8;
 /// The kernels that build hidden rows and that sum their gradients keep to the registers that this many blocks leave.
 constexpr int kHiddenBlocksPerSm = 4;
 constexpr int kSummingBlocksPerSm = 2;
-/// Pieces of a hidden row that a thread loads at once for a plain ReLU. A consumer warp has more registers to spare.
-constexpr int kReluPiecesInFlight = 4;
+/// Likewise those of the bound and of the durations.
+constexpr int kFewLogitsBlocksPerSm = 2;
+/// Pieces of a hidden row that a thread loads at once for a plain activation. A consumer warp has more registers to
+/// spare.
+constexpr int kPlainPiecesInFlight = 4;
 constexpr int kConsumerReluPiecesInFlight = 10;
+constexpr int kConsumerTanhPiecesInFlight = 8;
 /// Frames that share one load of a column's predictor and label weights in the bound.
 constexpr int kBoundFramesPerThread = 4;
 /// Duration logits that share one computation of the hidden values.

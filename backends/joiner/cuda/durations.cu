@@ -6,24 +6,19 @@ namespace rnntlab::joiner::cuda {
 namespace {
 
 template <class Element>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kFewLogitsBlocksPerSm)
     duration_logits_kernel(const __grid_constant__ Plan plan, int first_duration) {
   follow_previous_kernel();
   const Lattice& lattice = plan.lattice;
-  int classes[kDurationsAtOnce];
+  const auto store = [&](Cell cell, const float* products, float /*of_label*/) {
 #pragma unroll
-  for (int i = 0; i < kDurationsAtOnce; ++i) classes[i] = min(plan.tokens + first_duration + i, plan.classes - 1);
-  for_each_patch(lattice, lattice.frame_counts, [&](Cell first, int frames) {
-    multiply_few<Element>(plan, first, frames, classes, [&](Cell cell, const float* products) {
-#pragma unroll
-      for (int i = 0; i < kDurationsAtOnce; ++i) {
-        const int d = first_duration + i;
-        if (d < lattice.durations)
-          lattice.duration_logits[lattice.index(cell) * lattice.durations + d] =
-              products[i] + lattice.duration_biases[d];
-      }
-    });
-  });
+    for (int i = 0; i < kDurationsAtOnce; ++i) {
+      const int d = first_duration + i;
+      if (d < lattice.durations)
+        lattice.duration_logits[lattice.index(cell) * lattice.durations + d] = products[i] + lattice.duration_biases[d];
+    }
+  };
+  compute_few_logits<Element, kDurationsAtOnce, false>(plan, lattice.frame_counts, plan.tokens + first_duration, store);
 }
 
 /// A thread takes a row. A row that only fills up the last tile gets zeros.
@@ -49,7 +44,7 @@ __global__ void duration_gradients_kernel(const __grid_constant__ Plan plan, Chu
 void fill_durations(const Call& call) {
   with_element(call.problem.element_type, [&]<class Element>(Element) {
     for (int first = 0; first < call.plan.lattice.durations; first += kDurationsAtOnce) {
-      launch(call, duration_logits_kernel<Element>, block_per_patch(call), first);
+      launch(call, duration_logits_kernel<Element>, few_logits_grid(call), first);
     }
   });
 }

@@ -1,30 +1,20 @@
 #pragma once
 
-#include "joiner/cuda/hidden.cuh"
-#include "joiner/cuda/threads.cuh"
+#include "joiner/cuda/few_logits_mma.cuh"
 
-// The logits of a few classes, for every live cell. They are too few for the tensor cores.
-//
-// A block takes a *patch* of 8 columns by 16 frames, and gives each warp a column. Eight lanes share the H values of
-// four frames, so the column's predictor and the rows of the weight are loaded once for four cells.
+// The logits of a few classes, for every live cell. Each hidden value is used only a few times, so it is never stored.
 namespace rnntlab::joiner::cuda {
 
-constexpr int kPatchColumns = kBlockThreads / kWarpThreads;
 constexpr int kPatchFrames = kWarpThreads / kRowLanes * kBoundFramesPerThread;
 
-template <class Element>
-__device__ __forceinline__ Stored<Element> weight_piece(const Plan& plan, int v, int k) {
-  const auto* weight = static_cast<const Element*>(plan.weight);
-  return Stored<Element>::load(weight + matrix_offset(interleaved(v), k, plan.padded_hidden_size));
-}
-
-/// For the whole warp. `first` is the first of this thread's cells, and may lie past the utterance's last frame.
-/// Lane i of each eight calls `finish(cell, products)` for cell i, with its hidden values times each class's weights.
+/// Without tensor cores, for the whole warp. Its patch has one column. Eight lanes share the H values of four frames,
+/// so the predictor and the weight are loaded once for four cells. `finish(cell, products)` is called for each cell.
 template <class Element, int kClasses, class Finish>
-__device__ __forceinline__ void multiply_few(const Plan& plan, Cell first, int frames, const int (&classes)[kClasses],
+__device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patch, const int (&classes)[kClasses],
                                              Finish finish) {
   const std::uint64_t seed = *plan.lattice.seed;
-  const auto cell_of = [&](int i) { return Cell{first.n, min(first.t + i, frames - 1), first.u}; };
+  const int first_frame = lane() / kRowLanes * kBoundFramesPerThread;
+  const auto cell_of = [&](int i) { return patch.cell(first_frame + i, 0); };
   const Element* encoder_rows[kBoundFramesPerThread];
 #pragma unroll
   for (int i = 0; i < kBoundFramesPerThread; ++i) encoder_rows[i] = encoder_row<Element>(plan, cell_of(i));
@@ -34,22 +24,14 @@ __device__ __forceinline__ void multiply_few(const Plan& plan, Cell first, int f
     Stored<Element> stored_weights[kClasses];
 #pragma unroll
     for (int c = 0; c < kClasses; ++c) stored_weights[c] = weight_piece<Element>(plan, classes[c], k);
-    const Stored<Element> predictor = load_input(plan, predictor_row<Element>(plan, first), k);
+    const Stored<Element> predictor = load_input(plan, predictor_row<Element>(plan, patch.first), k);
     Stored<Element> pieces[kBoundFramesPerThread];
     load_inputs(
         plan, pieces, [&](int i) { return encoder_rows[i]; }, [&](int /*i*/) { return k; });
-    if (kHasPackedRelu<Element> && plan.is_plain_relu) {
-#pragma unroll
-      for (Stored<Element>& piece : pieces) piece = packed_relu(piece, predictor);
-    } else {
-#pragma unroll
-      for (int i = 0; i < kBoundFramesPerThread; ++i) {
-        pieces[i] = hidden_piece<Element>(plan, pieces[i].widened() + predictor.widened(), seed, cell_of(i), k);
-      }
-    }
 #pragma unroll
     for (int i = 0; i < kBoundFramesPerThread; ++i) {
-      const Piece hidden = pieces[i].widened();
+      const Piece sums = pieces[i].widened() + predictor.widened();
+      const Piece hidden = hidden_piece<Element>(plan, sums, seed, cell_of(i), k).widened();
 #pragma unroll
       for (int c = 0; c < kClasses; ++c) {
         const Piece weights = stored_weights[c].widened();
@@ -68,33 +50,36 @@ __device__ __forceinline__ void multiply_few(const Plan& plan, Cell first, int f
       if (i == own) own_products[c] = sum;
     }
   }
-  if (own < kBoundFramesPerThread && first.t + own < frames) finish(cell_of(own), own_products);
+  if (own < kBoundFramesPerThread && first_frame + own < patch.frames) finish(cell_of(own), own_products);
 }
 
-RNNTLAB_HOST_DEVICE std::int64_t patches_per_utterance(const Lattice& lattice) {
-  return std::int64_t{parts_of(lattice.frames, kPatchFrames)} * parts_of(lattice.columns, kPatchColumns);
-}
-
-inline Grid block_per_patch(const Call& call) {
-  return striding_blocks(call, call.problem.utterances * patches_per_utterance(call.plan.lattice));
-}
-
-/// Calls `visit(first, frames)` in each whole warp, for its columns of the utterances that `frame_counts` does not
-/// skip.
-template <class Visit>
-__device__ __forceinline__ void for_each_patch(const Lattice& lattice, const int* frame_counts, Visit visit) {
-  const std::int64_t patches = patches_per_utterance(lattice);
-  const int patches_across = parts_of(lattice.columns, kPatchColumns);
-  for (std::int64_t item = blockIdx.x; item < lattice.utterances * patches; item += gridDim.x) {
-    const int n = static_cast<int>(item / patches);
-    const int frames = frame_counts[n];
-    if (frames == kSkipped) continue;
-    const std::int64_t patch = item % patches;
-    const int t = static_cast<int>(patch / patches_across) * kPatchFrames;
-    const int u = static_cast<int>(patch % patches_across) * kPatchColumns + threadIdx.x / kWarpThreads;
-    if (t >= frames || u > lattice.label_counts[n]) continue;
-    visit(Cell{n, t + lane() / kRowLanes * kBoundFramesPerThread, u}, frames);
+/// Multiplies the hidden values by the weights of kShared classes from `first_class` on and, with kWithLabel, by those
+/// of the cell's label. Calls `finish(cell, shared products, label's product)` for each live cell of the utterances
+/// that `frame_counts` does not skip. The product of a class or a label that does not exist is to be ignored.
+template <class Element, int kShared, bool kWithLabel, class Finish>
+__device__ __forceinline__ void compute_few_logits(const Plan& plan, const int* frame_counts, int first_class,
+                                                   Finish finish) {
+  if constexpr (kHasPackedRelu<Element>) {
+    MmaFewLogits<Element, kShared, kWithLabel>::compute(plan, frame_counts, first_class, finish);
+  } else {
+    for_each_patch<kPatchFrames, 1>(plan.lattice, frame_counts, [&](const Patch& patch) {
+      constexpr int kClasses = kShared + (kWithLabel ? 1 : 0);
+      int classes[kClasses];
+#pragma unroll
+      for (int i = 0; i < kClasses; ++i) {
+        classes[i] = i < kShared ? min(first_class + i, plan.classes - 1)
+                                 : max(plan.lattice.labels[plan.lattice.column_index(patch.first)], 0);
+      }
+      multiply_few<Element>(plan, patch, classes,
+                            [&](Cell cell, const float* products) { finish(cell, products, products[kClasses - 1]); });
+    });
   }
+}
+
+inline Grid few_logits_grid(const Call& call) {
+  const Lattice& lattice = call.plan.lattice;
+  return striding_threads(call,
+                          lattice.utterances * parts_of(lattice.frames, kPatchFrames) * lattice.columns * kWarpThreads);
 }
 
 }  // namespace rnntlab::joiner::cuda

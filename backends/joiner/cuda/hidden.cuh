@@ -29,6 +29,18 @@ __device__ __forceinline__ Stored<Element> packed_relu(Stored<Element> encoder, 
   return encoder;
 }
 
+/// Hidden values where the plan says that the activation is plain.
+template <Activation kActivation, class Element>
+__device__ __forceinline__ Stored<Element> plain_piece(const Stored<Element>& encoder,
+                                                       const Stored<Element>& predictor) {
+  if constexpr (kActivation == Activation::kRelu) {
+    return packed_relu(encoder, predictor);
+  } else {
+    return Stored<Element>::rounded(
+        activated<kIsBFloat16<Element>>(kActivation, encoder.widened() + predictor.widened()));
+  }
+}
+
 /// A cell's hidden values from k on, given encoder + predictor. Values past H are finite, and meet zeros in the weight.
 template <class Element>
 __device__ __forceinline__ Stored<Element> hidden_piece(const Plan& plan, const Piece& sums, std::uint64_t seed,
@@ -51,8 +63,8 @@ struct RowPart {
   __device__ Element* place(int piece) const { return target + std::int64_t{piece} * kPanelElements; }
 
   /// With so little arithmetic, the only way to hide the loads' latency is to start many at once.
-  template <int kInFlight>
-  __device__ __forceinline__ void build_plain_relu() const {
+  template <Activation kActivation, int kInFlight>
+  __device__ __forceinline__ void build_plain() const {
 #pragma unroll 1
     for (int first = 0; first < pieces; first += kInFlight) {
       Stored<Element> encoders[kInFlight];
@@ -64,7 +76,7 @@ struct RowPart {
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        if (first + i < pieces) packed_relu(encoders[i], predictors[i]).store(place(first + i));
+        if (first + i < pieces) plain_piece<kActivation>(encoders[i], predictors[i]).store(place(first + i));
       }
     }
   }

@@ -111,6 +111,12 @@ __device__ __forceinline__ void store_input_gradient(const Plan& plan, Element* 
 }
 
 template <class Element>
+__device__ __forceinline__ Stored<Element> weight_piece(const Plan& plan, int v, int k) {
+  const auto* weight = static_cast<const Element*>(plan.weight);
+  return Stored<Element>::load(weight + matrix_offset(interleaved(v), k, plan.padded_hidden_size));
+}
+
+template <class Element>
 __device__ __forceinline__ const Element* encoder_row(const Plan& plan, Cell cell) {
   return static_cast<const Element*>(plan.encoder) + plan.lattice.frame_index(cell) * plan.hidden_size;
 }

@@ -68,7 +68,13 @@ __device__ __forceinline__ Piece sum_line(const Plan& plan, const Line& line, in
                         (may_drop ? plan.dropout.applied(slopes, seed, line.cell(start + i), k) : slopes);
       }
     };
-    plan.is_plain_relu ? add_batch(Activation::kRelu, false) : add_batch(plan.activation, true);
+    if (plan.is_plain_relu) {
+      add_batch(Activation::kRelu, false);
+    } else if (kIsBFloat16<Element> && plan.is_plain_tanh) {
+      add_batch(Activation::kTanh, false);
+    } else {
+      add_batch(plan.activation, true);
+    }
   }
   return sum;
 }

@@ -19,10 +19,10 @@
 // them step by step, so the next rows arrive while those tiles are still being multiplied.
 //
 // A consumer has time to spare before each turn. In the forward, that is enough to build the run's next hidden rows if
-// they are a plain ReLU. All other rows are built by a kernel of their own. The rows go through global memory, because
-// shared memory is full, but they are read back while the L2 cache still holds them. The releases that make room for
-// the next rows also tell their producer warp that they have been built. Where two runs meet, both blocks build the
-// same rows, and write the same bytes.
+// their activation is plain. All other rows are built by a kernel of their own. The rows go through global memory,
+// because shared memory is full, but they are read back while the L2 cache still holds them. The releases that make
+// room for the next rows also tell their producer warp that they have been built. Where two runs meet, both blocks
+// build the same rows, and write the same bytes.
 namespace rnntlab::joiner::cuda {
 
 constexpr int kMaxResidentSteps = kSharedSlots - kMinStreamingSlots;
@@ -65,8 +65,10 @@ __device__ __forceinline__ void build_slices(const Plan& plan, const std::int64_
   for (int slice = slices.begin; slice < slices.end; ++slice) {
     const int row = slice * kSliceRows + threadIdx.x % kTileThreads / kRowLanes;
     if (row + kTileSide < rows) prefetch_to_l2(cells + row + kTileSide);
-    build_row<Element>(plan, cells, rows, row, false, [](const RowPart<Element>& part) {
-      part.template build_plain_relu<kConsumerReluPiecesInFlight>();
+    build_row<Element>(plan, cells, rows, row, false, [&](const RowPart<Element>& part) {
+      if (kIsBFloat16<Element> && plan.is_plain_tanh)
+        return part.template build_plain<Activation::kTanh, kConsumerTanhPiecesInFlight>();
+      part.template build_plain<Activation::kRelu, kConsumerReluPiecesInFlight>();
     });
   }
 }
@@ -110,7 +112,7 @@ __device__ __forceinline__ void compute_alternate_tiles(const Product& product, 
                                                         const TileRun& run, int consumer, StageBarriers* stages) {
   for (int ordinal = run.begin + consumer - kConsumers; ordinal < run.end; ordinal += kConsumers) {
     if constexpr (std::is_same_v<Product, RowSums<Element>>) {
-      if (product.plan.is_plain_relu)
+      if (product.plan.is_plain_relu || product.plan.is_plain_tanh)
         build_slices<Element>(product.plan, cells, product.rows, run.slices_before(ordinal));
     }
     if (ordinal < run.begin) {
