@@ -13,13 +13,18 @@ from rnntlab._losses import InputError
 
 Lengths = Tensor | Sequence[int] | int
 
+_SCORE_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+_INDEX_TYPES = (torch.int32, torch.int64)
+
 
 def as_scores(scores: Tensor, ranks: tuple[int, ...], expected: str) -> Tensor:
     if scores.dim() not in ranks or scores.numel() == 0:
         raise InputError(f"scores: expected shape {expected} with no empty axis, got {tuple(scores.shape)}")
+    if scores.dtype in _SCORE_TYPES:
+        return scores
     if not scores.is_floating_point():
         raise InputError(f"scores: expected floats, got {scores.dtype}")
-    return scores if scores.dtype in (torch.float32, torch.float16, torch.bfloat16, torch.float64) else scores.float()
+    return scores.float()
 
 
 def as_type(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -27,11 +32,16 @@ def as_type(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
+def common_type(first: Tensor, second: Tensor) -> torch.dtype:
+    """`promote_types` goes through the dispatcher, even for equal types."""
+    return first.dtype if first.dtype == second.dtype else torch.promote_types(first.dtype, second.dtype)
+
+
 def as_integers(values: Lengths, name: str, scores: Tensor) -> Tensor:
     tensor = values if isinstance(values, Tensor) else torch.tensor(values)
-    if tensor.is_floating_point() and tensor.numel() > 0:
-        raise InputError(f"{name}: expected integers, got {tensor.dtype}")
-    if tensor.dtype not in (torch.int32, torch.int64):
+    if tensor.dtype not in _INDEX_TYPES:
+        if tensor.is_floating_point() and tensor.numel() > 0:
+            raise InputError(f"{name}: expected integers, got {tensor.dtype}")
         tensor = tensor.long()
     # A copy to the GPU need not be waited for; one to the CPU must be.
     return tensor if tensor.device == scores.device else tensor.to(scores.device, non_blocking=scores.is_cuda)

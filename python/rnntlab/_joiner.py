@@ -5,7 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rnntlab._arguments import Lengths, as_blank, as_integers, as_lengths, as_padded_labels, as_ranges, as_type
+from rnntlab._arguments import (
+    Lengths,
+    as_blank,
+    as_integers,
+    as_lengths,
+    as_padded_labels,
+    as_ranges,
+    as_type,
+    common_type,
+)
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._loss import Loss
@@ -30,8 +39,10 @@ loss = Loss(
 
 
 def _require_shape(name: str, tensor: Tensor, axes: str, wanted: tuple[int | None, ...], device: torch.device) -> None:
-    fits = tensor.dim() == len(wanted) and tensor.numel() > 0
-    if not fits or any(size is not None and size != got for size, got in zip(wanted, tensor.shape, strict=True)):
+    """Only the first size and the last may be known."""
+    shape, first, last = tensor.shape, wanted[0], wanted[-1]
+    fits = len(shape) == len(wanted) and tensor.numel() > 0
+    if not (fits and (first is None or shape[0] == first) and (last is None or shape[-1] == last)):
         known = [f"{axis} = {size}" for axis, size in zip(axes, wanted, strict=True) if size is not None]
         expected = f"({', '.join(axes)}) with {', '.join(known) or 'no empty axis'}"
         raise InputError(f"{name}: expected shape {expected}, got {tuple(tensor.shape)}")
@@ -44,7 +55,7 @@ def _require_shape(name: str, tensor: Tensor, axes: str, wanted: tuple[int | Non
 def _in_one_type(encoder: Tensor, predictor: Tensor, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
     """Float32 parameters stay as they are. The kernels round them, and so their gradients keep their precision."""
     device = encoder.device.type
-    dtype = torch.promote_types(encoder.dtype, predictor.dtype)
+    dtype = common_type(encoder, predictor)
     if device != "meta" and torch.is_autocast_enabled(device):
         dtype = torch.get_autocast_dtype(device)
         weight = weight if weight.dtype == torch.float32 else weight.to(dtype)
@@ -81,13 +92,14 @@ def batch_of(
     ranges: Tensor | None,
     **options: Any,
 ) -> Batch:
-    _require_shape("encoder", encoder, "NTH", (None, None, None), encoder.device)
+    device = encoder.device
+    _require_shape("encoder", encoder, "NTH", (None, None, None), device)
     utterances, _, hidden_size = encoder.shape
-    _require_shape("predictor", predictor, "NUH", (utterances, None, hidden_size), encoder.device)
-    _require_shape("weight", weight, "VH", (None, hidden_size), encoder.device)
+    _require_shape("predictor", predictor, "NUH", (utterances, None, hidden_size), device)
+    _require_shape("weight", weight, "VH", (None, hidden_size), device)
     classes = weight.shape[0]
     bias = weight.new_zeros(classes) if bias is None else bias
-    _require_shape("bias", bias, "V", (classes,), encoder.device)
+    _require_shape("bias", bias, "V", (classes,), device)
     if activation not in ACTIVATIONS:
         raise InputError(f"activation: expected one of {', '.join(ACTIVATIONS)}, got {activation!r}")
     tokens = classes - len(options.get("durations", ()))
@@ -105,7 +117,7 @@ def batch_of(
     tensors["label_lengths"] = as_lengths(label_lengths, "label lengths", encoder, utterances)
     # Drawn on the device, so that torch.manual_seed, checkpointing and CUDA graphs treat it as they treat any dropout.
     tensors["seed"] = (
-        torch.randint(2**62, (1,), device=encoder.device) if dropout > 0 else encoder.new_empty(1, dtype=torch.int64)
+        torch.randint(2**62, (1,), device=device) if dropout > 0 else encoder.new_empty(1, dtype=torch.int64)
     )
     tensors["ranges"] = (
         encoder.new_empty(*encoder.shape[:2], 0, dtype=torch.int64) if ranges is None else as_ranges(ranges, encoder)

@@ -17,6 +17,7 @@ from rnntlab._arguments import (
     as_padded_labels,
     as_scores,
     as_type,
+    common_type,
 )
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
@@ -85,7 +86,7 @@ def batch_of(
         if _are_slices_of_one(scores, duration_scores):
             scores, duration_scores = _Rejoin.apply(scores, duration_scores), None  # type: ignore[no-untyped-call]
         else:
-            dtype = torch.promote_types(scores.dtype, duration_scores.dtype)
+            dtype = common_type(scores, duration_scores)
             scores, duration_scores = as_type(scores, dtype), as_type(duration_scores, dtype)
     utterances, frames, columns, _ = scores.shape
     tensors = {

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _pruning, _rnnt
-from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, reduce
+from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, common_type, reduce
 from rnntlab._boundary import lengths_of, width_for_paths
 from rnntlab._description import Batch
 from rnntlab._losses import InputError
@@ -101,7 +101,7 @@ def rnnt_loss_smoothed(
     if not (lm_only_scale >= 0 and am_only_scale >= 0 and lm_only_scale + am_only_scale <= 1):
         got = f"{lm_only_scale} and {am_only_scale}"
         raise InputError(f"lm_only_scale and am_only_scale: expected 0 or more, and at most 1 together, got {got}")
-    dtype = torch.promote_types(am.dtype, lm.dtype)
+    dtype = common_type(am, lm)
     batch = Batch(
         {"am": as_type(am, dtype), "lm": as_type(lm, dtype)} | _transcripts(symbols, boundary, am, lm.shape[1] - 1),
         _lattice(termination_symbol, am, rnnt_type, delay_penalty)
@@ -165,17 +165,23 @@ def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Tensor, s_
         raise InputError(f"px_grad: expected shape {expected}, got {tuple(px_grad.shape)}")
     is_regular = px_grad.shape[2] > frames
     lengths, counts = lengths_of(boundary, py_grad)
-    if is_regular and s_range < columns:
-        s_range = width_for_paths(boundary, s_range, frames, columns - 1)
-    if s_range < 1:
+    if s_range < 1 and not is_regular:
         raise InputError(f"s_range: expected 1 or more, got {s_range}")
     blanks, labels = (
         as_type(own.detach() if own.requires_grad else own, torch.float32).mT
         for own in (py_grad, px_grad.narrow(2, 0, frames))
     )
-    return _pruning.choose_ranges(
-        blanks, labels, lengths, counts, min(s_range, columns), "regular" if is_regular else "modified"
-    )
+
+    def choose(width: int) -> Tensor:
+        topology = "regular" if is_regular else "modified"
+        return _pruning.choose_ranges(blanks, labels, lengths, counts, min(max(width, 1), columns), topology)
+
+    # The width seldom has to be raised, so these are queued before the wait that settles it.
+    ranges = choose(s_range)
+    if is_regular and s_range < columns:
+        width = width_for_paths(boundary, s_range, frames, columns - 1)
+        return ranges if width == s_range else choose(width)
+    return ranges
 
 
 def do_rnnt_pruning(am: Tensor, lm: Tensor, ranges: Tensor) -> tuple[Tensor, Tensor]:
