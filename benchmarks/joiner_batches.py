@@ -30,17 +30,21 @@ class Batch:
         return replace(self, floats=tuple(x.detach().to(dtype).requires_grad_() for x in self.floats))
 
 
+def first_lengths(path: Path, count: int) -> list[tuple[int, int]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = [(int(row["frames"]), int(row["labels"])) for row in csv.DictReader(file)]
+    if len(rows) < count:
+        raise ValueError(f"{path}: expected at least {count} utterances, got {len(rows)}")
+    return rows[:count]
+
+
 @dataclass(frozen=True)
 class Inputs:
     lengths: Path
     model: Path
 
     def first_lengths(self, count: int) -> list[tuple[int, int]]:
-        with self.lengths.open(newline="", encoding="utf-8") as file:
-            rows = [(int(row["frames"]), int(row["labels"])) for row in csv.DictReader(file)]
-        if len(rows) < count:
-            raise ValueError(f"{self.lengths}: expected at least {count} utterances, got {len(rows)}")
-        return rows[:count]
+        return first_lengths(self.lengths, count)
 
     def array(self, name: str) -> Tensor:
         return torch.from_numpy(np.load(self.model / f"{name}.npy"))

@@ -2,20 +2,17 @@
 
     python benchmarks/pytorch_losses.py librispeech.csv h100-python.json
 
-It writes the device times to that file, and prints the wall time of an eager step at the smallest shape.
+It writes the device times to that file.
 """
 
 import json
-import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import rnntlab
 import rnntlab.torch
-import torch
 from apex.contrib.transducer import TransducerLoss
 from rnntlab import adapters
 from torch import Tensor
@@ -48,30 +45,12 @@ def compact(
     )
 
 
-def eager_step_seconds(loss: Callable[..., Tensor], steps: int = 300, loops: int = 7) -> float:
-    """With nothing else queued, so that the host is the limit. The median leaves out the first loop's warm-up."""
-    logits = torch.randn(32, 150, 40, 28, device="cuda", requires_grad=True)
-    labels = torch.randint(1, 28, (32, 39), device="cuda", dtype=torch.int32)
-    lengths = [torch.full((32,), length, device="cuda", dtype=torch.int32) for length in (150, 39)]
-    weights = torch.ones(32, device="cuda")
-    samples = []
-    for _ in range(loops):
-        start = time.perf_counter()
-        for _ in range(steps):
-            torch.autograd.grad(loss(logits, labels, *lengths, blank=0, fastemit_lambda=0.0), logits, weights)
-        torch.cuda.synchronize()
-        samples.append((time.perf_counter() - start) / steps)
-    return statistics.median(samples)
-
-
 def main(lengths: str, out: str) -> None:
     losses: dict[str, Callable[..., Tensor]] = {
         "rnntlab": adapters.rnntlab_rnnt,
         "apex": apex,
         "torchaudio": adapters.torchaudio_rnnt,
     }
-    for name, loss in losses.items():
-        print(f"{name}: {eager_step_seconds(loss) * 1e6:.0f} us for an eager step")
     sweeps = [
         {"T": 150, "U": 40, "V": 28},
         {"T": 150, "U": 20, "V": 5000},

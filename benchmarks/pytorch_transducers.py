@@ -9,7 +9,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import rnntlab.k2
 import torch
@@ -18,25 +18,13 @@ from rnntlab import adapters
 from rnntlab.torch import joiner_loss, tdt_loss
 from torch import Tensor
 from torch.nn.functional import linear, pad
-from wall_clock import Record, Report, parse_arguments, timing_of
+from wall_clock import Record, Report, Step, parse_arguments, timing_of
 
 DURATIONS = [0, 1, 2, 3, 4]
 TDT_TOKENS = 1025
 RANGE_WIDTH = 5
 LM_ONLY_SCALE = 0.25
 SIMPLE_LOSS_WEIGHT = 0.5
-
-
-class Step(NamedTuple):
-    forward: Callable[[], Tensor]
-    leaves: tuple[Tensor, ...] = ()
-
-    def run(self) -> Tensor:
-        output = self.forward()
-        if self.leaves:
-            torch.autograd.grad(output, self.leaves, torch.ones_like(output))
-        torch.cuda.synchronize()
-        return output.detach()
 
 
 Entrants = dict[str, Callable[[], Step]]

@@ -12,15 +12,28 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import rnntlab
 import torch
+from torch import Tensor
 
 WARM_UP_SECONDS = 0.05
 FEWEST_STEPS, MOST_STEPS, ENOUGH_SECONDS = 3, 7, 0.3
 
 Record = dict[str, Any]
+
+
+class Step(NamedTuple):
+    forward: Callable[[], Tensor]
+    leaves: tuple[Tensor, ...] = ()
+
+    def run(self) -> Tensor:
+        output = self.forward()
+        if self.leaves:
+            torch.autograd.grad(output, self.leaves, torch.ones_like(output))
+        torch.cuda.synchronize()
+        return output.detach()
 
 
 def timing_of(step: Callable[[], object]) -> Record:
@@ -86,11 +99,13 @@ class Report:
         result: Record = {"case": case, "backend": entrant}
         try:
             result.update(measure(), outcome="timed")
-            seconds, size = statistics.median(result["timing"]["samples"]), result["timing"]["memory_bytes"]
-            summary = f"{seconds * 1e3:8.3f} ms {size / 2**20:7,.0f} MiB"
+            summary = f"{statistics.median(result['timing']['samples']) * 1e3:8.3f} ms"
+            if "memory_bytes" in result["timing"]:
+                summary += f" {result['timing']['memory_bytes'] / 2**20:7,.0f} MiB"
         except Exception as error:
             summary = f"{type(error).__name__}: {error}"
-            result.update(outcome="skipped" if isinstance(error, ModuleNotFoundError) else "crashed", reason=summary)
+            is_skipped = isinstance(error, ModuleNotFoundError | NotImplementedError)
+            result.update(outcome="skipped" if is_skipped else "crashed", reason=summary)
         print(f"{case['name']:19} {entrant:19} {summary}", flush=True)
         self._results.append(result)
         self._write(complete=False)
