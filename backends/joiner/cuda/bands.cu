@@ -37,26 +37,27 @@ __global__ void find_bands_kernel(const __grid_constant__ Plan plan) {
   });
 }
 
-/// Runs as one block.
+/// Runs as one block. A warp takes a run of frames, and its lanes take adjacent ones so that they share cache lines.
 __global__ void __launch_bounds__(kScanThreads) place_bands_kernel(const __grid_constant__ Plan plan) {
   follow_previous_kernel();
   const std::int64_t frames = plan.lattice.utterances * plan.lattice.frames;
   std::int64_t placed = 0;
   for (std::int64_t start = 0; start < frames; start += kScanThreads * kFramesPerScanningThread) {
-    const std::int64_t first = start + threadIdx.x * kFramesPerScanningThread;
+    const std::int64_t first = start + (threadIdx.x - lane()) * kFramesPerScanningThread + lane();
     int widths[kFramesPerScanningThread];
     std::int64_t own_rows = 0;
 #pragma unroll
     for (int i = 0; i < kFramesPerScanningThread; ++i) {
-      widths[i] = first + i < frames ? plan.bands[first + i].width : 0;
+      widths[i] = first + i * kWarpThreads < frames ? plan.bands[first + i * kWarpThreads].width : 0;
       own_rows += widths[i];
     }
     const PrefixSum rows = block_prefix_sum(own_rows);
-    std::int64_t row = placed + rows.before;
+    std::int64_t row = placed + __shfl_sync(kWholeWarp, rows.before, 0);
 #pragma unroll
     for (int i = 0; i < kFramesPerScanningThread; ++i) {
-      if (widths[i] > 0) plan.bands[first + i].first_row = row;
-      row += widths[i];
+      const std::int64_t end = row + warp_running_sum(widths[i]);
+      if (widths[i] > 0) plan.bands[first + i * kWarpThreads].first_row = end - widths[i];
+      row = __shfl_sync(kWholeWarp, end, kWarpThreads - 1);
     }
     placed += rows.total;
   }

@@ -21,21 +21,24 @@ __global__ void __launch_bounds__(kBlockThreads, kFewLogitsBlocksPerSm)
   compute_few_logits<Element, kDurationsAtOnce, false>(plan, lattice.frame_counts, plan.tokens + first_duration, store);
 }
 
-/// A thread takes a row. A row that only fills up the last tile gets zeros.
+/// A thread takes one duration of a row. A row that only fills up the last tile gets zeros.
 template <class Element>
 __global__ void duration_gradients_kernel(const __grid_constant__ Plan plan, Chunk chunk) {
   follow_previous_kernel();
   const int rows = chunk.rows();
-  for (int row = grid_thread(); row < rounded_up(rows, kTileSide); row += grid_threads()) {
+  const int padded_rows = rounded_up(rows, kTileSide);
+  for (std::int64_t item = grid_thread(); item < std::int64_t{padded_rows} * plan.lattice.durations;
+       item += grid_threads()) {
+    const int row = static_cast<int>(item % padded_rows);
+    const int d = static_cast<int>(item / padded_rows);
     const Cell cell = plan.lattice.cell(row < rows ? plan.list[chunk.first() + row] : 0);
-    for (int v = plan.tokens; v < plan.classes; ++v) {
-      const float gradient =
-          row < rows ? plan.rule.duration_gradient(plan.lattice, cell, v - plan.tokens) * *plan.gradient_scale : 0.0F;
-      static_cast<Element*>(plan.backward.logit_gradients)[matrix_offset(row, v, plan.padded_classes)] =
-          static_cast<Element>(gradient);
-      const float sum = lane_sum<kWarpThreads>(gradient);
-      if (lane() == 0) plan.backward.warp_bias_sums[std::int64_t{row / kWarpThreads} * plan.padded_classes + v] = sum;
-    }
+    const float gradient =
+        row < rows ? plan.rule.duration_gradient(plan.lattice, cell, d) * *plan.gradient_scale : 0.0F;
+    const int v = plan.tokens + d;
+    static_cast<Element*>(plan.backward.logit_gradients)[matrix_offset(row, v, plan.padded_classes)] =
+        static_cast<Element>(gradient);
+    const float sum = lane_sum<kWarpThreads>(gradient);
+    if (lane() == 0) plan.backward.warp_bias_sums[std::int64_t{row / kWarpThreads} * plan.padded_classes + v] = sum;
   }
 }
 
@@ -51,7 +54,8 @@ void fill_durations(const Call& call) {
 
 void store_duration_gradients(const Call& call, Chunk chunk) {
   with_element(call.problem.element_type, [&]<class Element>(Element) {
-    launch(call, duration_gradients_kernel<Element>, striding_threads(call, chunk.capacity), chunk);
+    launch(call, duration_gradients_kernel<Element>,
+           striding_threads(call, std::int64_t{chunk.capacity} * call.plan.lattice.durations), chunk);
   });
 }
 

@@ -65,6 +65,15 @@ __device__ __forceinline__ Value lane_maximum(Value value) {
   return across_lanes<kLanes>(value, [](Value a, Value b) { return max(a, b); });
 }
 
+/// Over the lanes up to and with this one. For the whole warp.
+__device__ __forceinline__ std::int64_t warp_running_sum(std::int64_t value) {
+  for (int distance = 1; distance < kWarpThreads; distance *= 2) {
+    const std::int64_t earlier = __shfl_up_sync(kWholeWarp, value, distance);
+    if (lane() >= distance) value += earlier;
+  }
+  return value;
+}
+
 struct PrefixSum {
   std::int64_t before;  ///< Over the threads before this one.
   std::int64_t total;
@@ -73,11 +82,7 @@ struct PrefixSum {
 /// For the whole block.
 __device__ __forceinline__ PrefixSum block_prefix_sum(std::int64_t value) {
   __shared__ std::int64_t warp_totals[kWarpThreads];
-  std::int64_t inclusive = value;
-  for (int distance = 1; distance < kWarpThreads; distance *= 2) {
-    const std::int64_t earlier = __shfl_up_sync(kWholeWarp, inclusive, distance);
-    if (lane() >= distance) inclusive += earlier;
-  }
+  const std::int64_t inclusive = warp_running_sum(value);
   const int warp = threadIdx.x / kWarpThreads;
   __syncthreads();  // An earlier call may still be reading the totals.
   if (lane() == kWarpThreads - 1) warp_totals[warp] = inclusive;
