@@ -130,23 +130,26 @@ __global__ void __launch_bounds__(kBlockThreads, kSummingBlocksPerSm)
   const Lattice& lattice = plan.lattice;
   const Cell last = lattice.cell(plan.list[chunk.first() + rows - 1]);
   const ChunkCells cells{chunk, lattice.cell(plan.list[chunk.first()]), {last.n, last.t, last.u + 1}};
-  const std::int64_t first_column = lattice.column_index({cells.begin.n, 0, 0});
-  const std::int64_t first_frame = lattice.frame_index(cells.begin);
-  const std::int64_t columns =
-      plan.predictor_gradient == nullptr ? 0 : lattice.column_index({last.n + 1, 0, 0}) - first_column;
-  const std::int64_t frames = plan.encoder_gradient == nullptr ? 0 : lattice.frame_index(last) + 1 - first_frame;
 
-  // Columns come first, since they take longest.
-  const int threads_per_column = parts_of(plan.hidden_size, kPanelSide) * kWarpThreads;
-  const int threads_per_frame = parts_of(plan.hidden_size, kPieceSize);
-  const std::int64_t column_items = columns * threads_per_column;
-  for (std::int64_t item = grid_thread(); item < column_items + frames * threads_per_frame; item += grid_threads()) {
-    const bool is_frame = item >= column_items;
-    const std::int64_t ordinal = is_frame ? item - column_items : item;
-    const int threads = is_frame ? threads_per_frame : threads_per_column;
+  // Utterance by utterance, so that a row's second reader finds it in the L2 cache. Columns come first, since they take
+  // longest.
+  const int column_threads = parts_of(plan.hidden_size, kPanelSide) * kWarpThreads;
+  const int frame_threads = parts_of(plan.hidden_size, kPieceSize);
+  const std::int64_t column_items =
+      plan.predictor_gradient == nullptr ? 0 : std::int64_t{lattice.columns} * column_threads;
+  const std::int64_t frame_items = plan.encoder_gradient == nullptr ? 0 : std::int64_t{lattice.frames} * frame_threads;
+  const std::int64_t utterance_items = rounded_up(column_items + frame_items, kWarpThreads);
+  for (std::int64_t item = grid_thread(); item < (last.n + 1 - cells.begin.n) * utterance_items;
+       item += grid_threads()) {
+    const std::int64_t n = cells.begin.n + item / utterance_items;
+    const std::int64_t place = item % utterance_items;
+    if (place >= column_items + frame_items) continue;
+    const bool is_frame = place >= column_items;
+    const std::int64_t ordinal = is_frame ? place - column_items : place;
+    const int threads = is_frame ? frame_threads : column_threads;
     const int thread = static_cast<int>(ordinal % threads);
-    const Line line = is_frame ? Line::of_frame(plan, first_frame + ordinal / threads)
-                               : Line::of_column(plan, first_column + ordinal / threads);
+    const Line line = is_frame ? Line::of_frame(plan, n * lattice.frames + ordinal / threads)
+                               : Line::of_column(plan, n * lattice.columns + ordinal / threads);
     const int piece = is_frame ? thread : thread / kWarpThreads * kRowLanes + thread % kRowLanes;
     advance_line<Element>(plan, cells, line, piece * kPieceSize);
   }
