@@ -9,6 +9,9 @@ namespace rnntlab::core {
 /// the two cannot disagree.
 class Arena {
  public:
+  /// Of each array, from the start: a pair of cache lines.
+  static constexpr std::size_t kAlignment = 256;
+
   explicit Arena(void* workspace)
       : base_(static_cast<std::byte*>(workspace)),
         skipped_(-reinterpret_cast<std::uintptr_t>(workspace) % kWidestAccess) {}
@@ -26,8 +29,6 @@ class Arena {
  private:
   /// No more than the kernels need, so that a workspace copied between two allocations keeps its offsets.
   static constexpr std::size_t kWidestAccess = 16;
-  /// Of each array, from the start: a pair of cache lines.
-  static constexpr std::size_t kAlignment = 256;
 
   std::byte* base_;
   std::size_t skipped_;

@@ -29,7 +29,7 @@ constexpr float kTightProbability = 0.25F;
 /// With fewer tight samples than this, an utterance goes without the bound.
 constexpr int kMinTightSamples = 3;
 
-constexpr std::int64_t kMaxChunkRows = 1 << 20;
+constexpr std::int64_t kMaxChunkRows = 1 << 22;
 
 // The CPU.
 

@@ -143,3 +143,21 @@ def test_the_symbolic_workspace_covers_the_library(device):
             }
         needed, _ = _losses.probe_workspace("joiner", device == "cuda", sizes, name)
         assert needed <= _joiner.loss.operators.workspace_bytes(_joiner.Batch(tensors, {})), sizes
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="only a GPU's forward keeps its hidden rows in rings")
+@pytest.mark.parametrize(("classes", "activation"), [(100, "relu"), (200, "tanh"), (700, "relu")])
+def test_a_batch_too_large_for_its_hidden_rows_gives_each_utterance_its_own_bits(classes, activation):
+    torch.manual_seed(0)
+    utterances, frames, columns, hidden_size = 24, 300, 80, 512
+    shapes = (utterances, frames, hidden_size), (utterances, columns, hidden_size), (classes, hidden_size)
+    encoder, predictor, weight = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) / 4 for shape in shapes)
+    labels = torch.randint(1, classes, (utterances, columns - 1), device="cuda")
+    lengths = frames - torch.arange(utterances), columns - 1 - torch.arange(utterances) % 5
+
+    def costs(part):
+        rest = labels[part], lengths[0][part], lengths[1][part]
+        options = {"blank": 0, "activation": activation, "tolerance": 0, "reduction": "none"}
+        return joiner_loss(encoder[part], predictor[part], weight, None, *rest, **options)
+
+    assert torch.equal(costs(slice(None)), torch.cat([costs(slice(n, n + 1)) for n in range(utterances)]))

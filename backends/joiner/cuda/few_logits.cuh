@@ -59,6 +59,7 @@ __device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patc
 template <class Element, int kShared, bool kWithLabel, class Finish>
 __device__ __forceinline__ void compute_few_logits(const Plan& plan, const int* frame_counts, int first_class,
                                                    Finish finish) {
+  // The GPUs and types that have a packed ReLU also have the mma that this needs.
   if constexpr (kHasPackedRelu<Element>) {
     MmaFewLogits<Element, kShared, kWithLabel>::compute(plan, frame_counts, first_class, finish);
   } else {

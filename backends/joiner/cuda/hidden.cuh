@@ -102,9 +102,10 @@ struct RowPart {
 
 /// For eight adjacent lanes. Has `fill(part)` build one of a chunk's hidden rows, and notes the row's label and, for
 /// the backward, its RowGradient. A row that only fills up the last tile is zeros, and has no gradient.
+/// `stored_row` is its place in `plan.hidden`.
 template <class Element, class Fill>
 __device__ __forceinline__ void build_row(const Plan& plan, const std::int64_t* cells, int rows, int row,
-                                          bool for_backward, Fill fill) {
+                                          int stored_row, bool for_backward, Fill fill) {
   const Lattice& lattice = plan.lattice;
   const std::int64_t index = row < rows ? cells[row] : kNoCell;
   const bool is_cell = index != kNoCell;
@@ -120,7 +121,7 @@ __device__ __forceinline__ void build_row(const Plan& plan, const std::int64_t* 
       is_cell ? parts_of(plan.hidden_size - first_k, kPanelSide) : 0,
       encoder_row<Element>(plan, cell),
       predictor_row<Element>(plan, cell),
-      static_cast<Element*>(plan.hidden) + matrix_offset(row, first_k, plan.padded_hidden_size)};
+      static_cast<Element*>(plan.hidden) + matrix_offset(stored_row, first_k, plan.padded_hidden_size)};
   fill(part);
 #pragma unroll 1
   for (int piece = part.pieces; piece < plan.padded_hidden_size / kPanelSide; ++piece)

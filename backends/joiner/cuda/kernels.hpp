@@ -33,6 +33,10 @@ void build_hidden(const Call& call, Chunk chunk, bool for_backward);
 void multiply_portably(const Call& call, Stage stage, Chunk chunk);
 /// Whether the build holds the wgmma kernels, and this GPU can run them.
 bool can_run_wgmma(const rnntlab::cuda::Gpu& gpu);
+/// Whether a tile of whole hidden rows fits in a wgmma kernel's shared memory.
+constexpr bool rows_fit(int hidden_size) { return hidden_size <= (kSharedSlots - kMinStreamingSlots) * kPanelSide; }
+/// Whether its forward also builds those rows itself.
+inline bool wgmma_builds_rows(const Plan& plan) { return rows_fit(plan.hidden_size) && plan.is_plain(); }
 /// For 16-bit elements.
 void multiply_with_wgmma(const Call& call, Stage stage, Chunk chunk);
 void store_arcs(const Call& call, Chunk chunk);

@@ -76,6 +76,7 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
                                    padded_classes * kBytes<float> / kWarpThreads);
 
   // Both passes start with the hidden rows, and each places its own arrays after as many of those as it uses.
+  const std::size_t start = arena.bytes();
   row_labels = arena.take<int>(std::max(forward.capacity, backward.capacity));
   core::Arena forward_arena = arena;
   hidden = forward_arena.take<std::byte>(forward.capacity * hidden_bytes);
@@ -88,6 +89,22 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
   backward.hidden_gradients = arena.take<std::byte>(backward.capacity * hidden_gradient_bytes);
   backward.warp_bias_sums = arena.take<float>(std::int64_t{backward.capacity / kWarpThreads} * padded_classes);
   if (forward_arena.bytes() > arena.bytes()) arena = forward_arena;
+  chunk_bytes_ = static_cast<std::int64_t>(arena.bytes() - start);
+}
+
+void Plan::use_rings(const Problem& problem, int blocks) {
+  constexpr std::int64_t kBytesLostToAlignment = 8 * core::Arena::kAlignment;
+  const std::int64_t ring_bytes = std::int64_t{blocks} * kRingTiles * kTileSide * padded_hidden_size *
+                                  static_cast<std::int64_t>(size_of(problem.element_type));
+  const std::int64_t class_tiles = padded_classes / kTileSide;
+  const std::int64_t affordable =
+      (chunk_bytes_ - ring_bytes - kBytesLostToAlignment) / (kBytes<int> + class_tiles * kBytes<RowSum> + kBytes<Arcs>);
+  const std::int64_t rows = std::min(affordable, problem.max_chunk_rows) / kTileSide * kTileSide;
+  if (rows <= forward.capacity || forward.capacity >= lattice.reachable_cells()) return;
+  core::Arena arena(row_labels);
+  row_labels = arena.take<int>(rows);
+  hidden = arena.take<std::byte>(ring_bytes);
+  forward = {static_cast<int>(rows), arena.take<RowSum>(rows * class_tiles), arena.take<Arcs>(rows), true};
 }
 
 }  // namespace rnntlab::joiner::cuda

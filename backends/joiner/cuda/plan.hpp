@@ -49,11 +49,15 @@ struct alignas(8) FrameSpan {
   int last;
 };
 
+/// A block that builds its own hidden rows needs only three tiles of them at once. alternating_kernel.cuh says why.
+constexpr int kRingTiles = 3;
+
 /// A chunk's arrays in the forward.
 struct ForwardChunk {
   int capacity;
-  RowSum* row_sums;  ///< (tiles of classes, capacity)
-  Arcs* arc_logits;  ///< (capacity)
+  RowSum* row_sums;        ///< (tiles of classes, capacity)
+  Arcs* arc_logits;        ///< (capacity)
+  bool has_rings = false;  ///< Whether `hidden` holds a ring of tiles for each block, and not all the chunk's rows.
 };
 
 /// A chunk's arrays in the backward. They reuse the forward's memory.
@@ -68,6 +72,12 @@ struct BackwardChunk {
 /// Everything that a kernel needs to know: the problem's options and buffers, and the parts of the workspace.
 struct Plan {
   Plan(const Problem& problem, core::Arena& arena);
+
+  /// For a forward in which this many blocks build their own hidden rows. Where rings take less memory than the chunk's
+  /// rows would, the chunks grow into what is saved, and so are far fewer.
+  void use_rings(const Problem& problem, int blocks);
+
+  RNNTLAB_HOST_DEVICE bool is_plain() const { return is_plain_relu || is_plain_tanh; }
 
   Lattice lattice;
   Selection selection;
@@ -117,6 +127,8 @@ struct Plan {
 
  private:
   void place_chunks(const Problem& problem, core::Arena& arena);
+
+  std::int64_t chunk_bytes_;  ///< From `row_labels` to the end of the workspace.
 };
 
 }  // namespace rnntlab::joiner::cuda

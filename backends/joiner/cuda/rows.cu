@@ -12,13 +12,14 @@ __global__ void __launch_bounds__(kBlockThreads, kHiddenBlocksPerSm)
   follow_previous_kernel();
   const int rows = chunk.rows();
   for (int row = grid_thread() / kRowLanes; row < rounded_up(rows, kTileSide); row += grid_threads() / kRowLanes) {
-    build_row<Element>(plan, plan.list + chunk.first(), rows, row, for_backward, [&](const RowPart<Element>& part) {
-      if (kHasPackedRelu<Element> && plan.is_plain_relu)
-        return part.template build_plain<Activation::kRelu, kPlainPiecesInFlight>();
-      if (kIsBFloat16<Element> && plan.is_plain_tanh)
-        return part.template build_plain<Activation::kTanh, kPlainPiecesInFlight>();
-      part.build(plan);
-    });
+    build_row<Element>(plan, plan.list + chunk.first(), rows, row, row, for_backward,
+                       [&](const RowPart<Element>& part) {
+                         if (kHasPackedRelu<Element> && plan.is_plain_relu)
+                           return part.template build_plain<Activation::kRelu, kPlainPiecesInFlight>();
+                         if (kIsBFloat16<Element> && plan.is_plain_tanh)
+                           return part.template build_plain<Activation::kTanh, kPlainPiecesInFlight>();
+                         part.build(plan);
+                       });
   }
 }
 

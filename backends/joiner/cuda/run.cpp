@@ -19,8 +19,9 @@ class Runner {
       : call_{problem, plan, rnntlab::cuda::current_gpu()},
         uses_wgmma_(problem.allow_wgmma && problem.element_type != ElementType::kFloat32 && can_run_wgmma(call_.gpu)) {}
 
-  void forward(bool prepares_backward) const {
-    const Plan& plan = call_.plan;
+  void forward(bool prepares_backward) {
+    Plan& plan = call_.plan;
+    if (uses_wgmma_ && wgmma_builds_rows(plan)) plan.use_rings(call_.problem, call_.gpu.multiprocessors);
     phase("prepare", [&] {
       begin_forward(call_);
       pack_parameters(call_);
@@ -103,9 +104,9 @@ Status run(const Problem& problem, Pass pass) {
     if (status.ok()) status = rnntlab::cuda::device_availability();
     if (!status.ok()) return status;
     core::Arena arena(problem.workspace);
-    const Runner runner(problem, Plan(problem, arena));
-    if (pass != Pass::kBackward) runner.forward(pass != Pass::kCosts);
-    if ((pass == Pass::kBackward || pass == Pass::kBoth) && problem.wants_gradients()) runner.backward();
+    const Plan plan(problem, arena);
+    if (pass != Pass::kBackward) Runner(problem, plan).forward(pass != Pass::kCosts);
+    if ((pass == Pass::kBackward || pass == Pass::kBoth) && problem.wants_gradients()) Runner(problem, plan).backward();
     return status;
   });
 }

@@ -19,21 +19,26 @@
 // them step by step, so the next rows arrive while those tiles are still being multiplied.
 //
 // A consumer has time to spare before each turn. In the forward, that is enough to build the run's next hidden rows if
-// their activation is plain. All other rows are built by a kernel of their own. The rows go through global memory,
-// because shared memory is full, but they are read back while the L2 cache still holds them. The releases that make
-// room for the next rows also tell their producer warp that they have been built. Where two runs meet, both blocks
-// build the same rows, and write the same bytes.
+// their activation is plain. All other rows are built by a kernel of their own, since the backward's tiles take longer
+// to finish. The rows go through global memory, because shared memory is full, but they are read back while the L2
+// cache still holds them. The releases that make room for the next rows also tell their producer warp that they have
+// been built. Where two runs meet, both blocks build the same rows, and anything that both write is the same bytes.
 namespace rnntlab::joiner::cuda {
 
-constexpr int kMaxResidentSteps = kSharedSlots - kMinStreamingSlots;
+/// Where a tile of hidden rows lies. A consumer may build the rows two after those that are being loaded, but not
+/// before it has multiplied the rows three before. So a ring of three tiles is never overwritten too early.
+__device__ __forceinline__ int stored_tile(const Plan& plan, int row) {
+  return plan.forward.has_rings ? static_cast<int>(blockIdx.x) * kRingTiles + row % kRingTiles : row;
+}
 
 template <class Element>
-__device__ __forceinline__ void load_rows(const Operand<Element>& hidden, const TileRun& run, StageBarriers* stages) {
+__device__ __forceinline__ void load_rows(const Plan& plan, const Operand<Element>& hidden, const TileRun& run,
+                                          StageBarriers* stages) {
   for (int row = run.begin / run.columns; row <= (run.end - 1) / run.columns; ++row) {
     for (int step = 0; step < run.steps; ++step) {
       // Even the first rows wait for releases, so the stage is always one use further on than they are.
       stages[step].acquire(run.row_parity(row) ^ 1, 1);
-      stages[step].load(step, hidden, row, step);
+      stages[step].load(step, hidden, stored_tile(plan, row), step);
     }
   }
 }
@@ -65,7 +70,8 @@ __device__ __forceinline__ void build_slices(const Plan& plan, const std::int64_
   for (int slice = slices.begin; slice < slices.end; ++slice) {
     const int row = slice * kSliceRows + threadIdx.x % kTileThreads / kRowLanes;
     if (row + kTileSide < rows) prefetch_to_l2(cells + row + kTileSide);
-    build_row<Element>(plan, cells, rows, row, false, [&](const RowPart<Element>& part) {
+    const int stored_row = stored_tile(plan, row / kTileSide) * kTileSide + row % kTileSide;
+    build_row<Element>(plan, cells, rows, row, stored_row, false, [&](const RowPart<Element>& part) {
       if (kIsBFloat16<Element> && plan.is_plain_tanh)
         return part.template build_plain<Activation::kTanh, kConsumerTanhPiecesInFlight>();
       part.template build_plain<Activation::kRelu, kConsumerReluPiecesInFlight>();
@@ -112,8 +118,7 @@ __device__ __forceinline__ void compute_alternate_tiles(const Product& product, 
                                                         const TileRun& run, int consumer, StageBarriers* stages) {
   for (int ordinal = run.begin + consumer - kConsumers; ordinal < run.end; ordinal += kConsumers) {
     if constexpr (std::is_same_v<Product, RowSums<Element>>) {
-      if (product.plan.is_plain_relu || product.plan.is_plain_tanh)
-        build_slices<Element>(product.plan, cells, product.rows, run.slices_before(ordinal));
+      if (product.plan.is_plain()) build_slices<Element>(product.plan, cells, product.rows, run.slices_before(ordinal));
     }
     if (ordinal < run.begin) {
       publish_rows();
@@ -153,7 +158,7 @@ __global__ void __launch_bounds__(kPipelineThreads, 1)
     become_producer();
     // Each operand has its own producer warp, so that a wait for one never delays the other.
     if (threadIdx.x == 0) stream_weight(product.right(), run, stages);
-    if (threadIdx.x == kWarpThreads) load_rows(product.left(), run, stages);
+    if (threadIdx.x == kWarpThreads) load_rows(plan, product.left(), run, stages);
   } else {
     become_consumer();
     compute_alternate_tiles<Element>(product, plan.list + chunk.first(), run, consumer, stages);

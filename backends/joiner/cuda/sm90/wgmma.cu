@@ -7,8 +7,6 @@
 namespace rnntlab::joiner::cuda {
 namespace {
 
-bool rows_fit(int hidden_size) { return hidden_size <= kMaxResidentSteps * kPanelSide; }
-
 template <class Element>
 auto kernel_for(Stage stage, int hidden_size) {
   if (stage == Stage::kLayerGradients) return paired_kernel<Element, WeightGradient<Element>, HiddenGradients<Element>>;
@@ -34,8 +32,7 @@ bool can_run_wgmma(const rnntlab::cuda::Gpu& gpu) {
 
 void multiply_with_wgmma(const Call& call, Stage stage, Chunk chunk) {
   const int hidden_size = call.plan.hidden_size;
-  const bool builds_own_rows =
-      stage == Stage::kRowSums && rows_fit(hidden_size) && (call.plan.is_plain_relu || call.plan.is_plain_tanh);
+  const bool builds_own_rows = stage == Stage::kRowSums && wgmma_builds_rows(call.plan);
   if (stage != Stage::kLayerGradients && !builds_own_rows) build_hidden(call, chunk, stage == Stage::kLogitGradients);
   const auto kernel = call.problem.element_type == ElementType::kFloat16
                           ? kernel_for<__half>(stage, hidden_size)
