@@ -179,11 +179,7 @@ class Call {
                      bool overwrites) const {
     BoundPass bound(call_, saved, takes_strides_);
     restore_workspace(bound, saved[saved.size() - 1]);
-    if (bound.bind("weights", weights).stride(0) == 0) {
-      bound.call.weight_stride = 0;
-    } else if (!is_contiguous(weights)) {
-      bound.bind("weights", contiguous(weights));
-    }
+    bind_weights(bound, weights);
 
     nb::list gradients;
     for (std::size_t i = 0; i < bound.inputs.size(); ++i) {
@@ -209,6 +205,17 @@ class Call {
       statuses_ = bound.add_output(api::index_named(bound.infos(), "statuses"));
     } else {
       pending_check_.emplace(device_of(bound.first()), bound.call, fewest_frames);
+    }
+  }
+
+  /// A scalar serves every utterance. So does the first element of a tensor that was expanded.
+  static void bind_weights(BoundPass& bound, nb::handle weights) {
+    const Array& array = bound.keep("weights", weights);
+    if (array.ndim() == 0 || array.stride(0) == 0) {
+      bound.call.tensor("weights") = {type_of("weights", array), array.data()};
+      bound.call.weight_stride = 0;
+    } else {
+      bound.bind("weights", contiguous(weights));
     }
   }
 

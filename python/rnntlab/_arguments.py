@@ -97,12 +97,6 @@ def longest_if_free(lengths: Lengths) -> int | None:
     return max(int(torch.as_tensor(lengths).max()), 0)
 
 
-def reduce(costs: Tensor, reduction: str) -> Tensor:
-    if reduction not in ("none", "mean", "sum"):
-        raise InputError(f"reduction: expected 'none', 'mean' or 'sum', got {reduction!r}")
-    return costs if reduction == "none" else costs.mean() if reduction == "mean" else costs.sum()
-
-
 def as_durations(name: str, durations: Iterable[int] | None) -> tuple[int, ...]:
     """The library checks their values."""
     try:

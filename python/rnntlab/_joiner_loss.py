@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _joiner
-from rnntlab._arguments import Lengths, as_clamp, as_durations, as_fastemit, changed, reduce
+from rnntlab._arguments import Lengths, as_clamp, as_durations, as_fastemit, changed
 
 
 def joiner_loss(
@@ -70,10 +70,10 @@ def joiner_loss(
             delay_penalty=float(delay_penalty),
         ),
     )
-    costs, counted = _joiner.loss.costs(batch, check, defers=ranges is not None)
+    costs, counted = _joiner.loss.costs(batch, check, reduction, defers=ranges is not None)
     if cell_counts is not None:
         cell_counts.copy_(counted)
-    return reduce(costs, reduction)
+    return costs
 
 
 class JoinerLoss(torch.nn.Module):

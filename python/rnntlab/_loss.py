@@ -10,7 +10,7 @@ from rnntlab import _losses
 from rnntlab._autograd import is_in_forward_mode
 from rnntlab._calls import Calls
 from rnntlab._description import Batch
-from rnntlab._losses import Pass
+from rnntlab._losses import InputError, Pass
 from rnntlab._operators import Operators, empty_costs
 
 
@@ -27,6 +27,12 @@ def is_transformed() -> bool:
 def needs_operators(*tensors: Tensor) -> bool:
     """If not, PyTorch's dispatcher would only double the call's time."""
     return is_transformed() or is_in_forward_mode() or not _losses.are_plain(tensors)
+
+
+def reduce(costs: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("none", "mean", "sum"):
+        raise InputError(f"reduction: expected 'none', 'mean' or 'sum', got {reduction!r}")
+    return costs if reduction == "none" else costs.mean() if reduction == "mean" else costs.sum()
 
 
 def _is_worth_deferring_for(scores: Tensor) -> bool:
@@ -66,8 +72,10 @@ class Loss:
         self.calls = calls
         self.operators = Operators(calls, optional_sizes, model_sizes, variant or {})
 
-    def costs(self, batch: Batch, check: bool, inplace: bool = False, defers: bool = False) -> tuple[Tensor, ...]:
-        """The costs, and then any reports.
+    def costs(
+        self, batch: Batch, check: bool, reduction: str = "none", inplace: bool = False, defers: bool = False
+    ) -> tuple[Tensor, ...]:
+        """The reduced costs, and then any reports.
 
         With `inplace`, the gradient may be written over the first input. With `defers`, a check that would wait for
         the GPU is left to the backward, if there can be one. A traced graph does neither.
@@ -76,12 +84,14 @@ class Loss:
         first = tensors[0]
         if needs_operators(*tensors) or first.dtype == torch.float64:
             operator = self.operators.checked_forward if check else self.operators.forward
-            return tuple(operator(*tensors, **batch.options, formula=self.operators.formula)[:-1])
+            costs, *reports, _ = operator(*tensors, **batch.options, formula=self.operators.formula)
+            return reduce(costs, reduction), *reports
         if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
-            return self.calls.run(Pass.COSTS, batch, check)[:-1]
+            costs, *reports, _ = self.calls.run(Pass.COSTS, batch, check)
+            return reduce(costs, reduction), *reports
         call = self.calls.call(batch.options, first)
         # A parameter must outlive its step.
-        step = _Step(self, call, batch.options, check, inplace and type(first) is Tensor)
+        step = _Step(self, call, batch.options, check, reduction, inplace and type(first) is Tensor)
         outputs: tuple[Tensor, ...] = _apply_direct(step, *tensors)
         if call.is_checked():
             step.defers = defers and _is_worth_deferring_for(first)
@@ -104,7 +114,9 @@ class _Step:
     call: _losses.Call
     options: dict[str, Any]
     check: bool
+    reduction: str
     inplace: bool
+    utterances: int = 0
     defers: bool = False
     is_overwritten: bool = False
 
@@ -113,15 +125,18 @@ class _Step:
 
 
 class _Direct(torch.autograd.Function):
+    """It includes the reduction, which saves autograd a node."""
+
     @staticmethod
     def forward(ctx: Any, step: _Step, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.step = step
-        results = step.call.run(Pass.FORWARD, tensors, step.check, step.loss.calls.fewest_frames, 0)
-        ctx.save_for_backward(*tensors, results[-1])
-        if reports := results[1:-1]:
+        costs, *reports, workspace = step.call.run(Pass.FORWARD, tensors, step.check, step.loss.calls.fewest_frames, 0)
+        step.utterances = costs.numel()
+        ctx.save_for_backward(*tensors, workspace)
+        if reports:
             ctx.mark_non_differentiable(*reports)
             ctx.set_materialize_grads(False)  # Or autograd would make zeros as large as each report.
-        return results[:-1]
+        return reduce(costs, step.reduction), *reports
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -137,9 +152,13 @@ class _Direct(torch.autograd.Function):
             calls.finish_check(step.batch(saved), step.call)
         if weights is None:
             weights = empty_costs(step.batch(saved)).zero_()
+        elif step.reduction == "mean":
+            weights = weights / step.utterances
         # With gradients enabled here, a second derivative may follow, and it is the operator that refuses one.
         if torch.is_grad_enabled() or needs_operators(weights):
-            return None, *step.loss.operators.gradients(step.batch(saved), saved[-1], weights, needed)
+            return None, *step.loss.operators.gradients(
+                step.batch(saved), saved[-1], weights.expand(step.utterances), needed
+            )
         step.is_overwritten = step.inplace and calls.takes_strides_of(first) and _may_be_overwritten(first)
         call = calls.call(step.options, first) if calls.settings else step.call
         gradients = call.backward(saved, weights, needed, step.is_overwritten)

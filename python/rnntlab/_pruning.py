@@ -9,7 +9,7 @@ from rnntlab import _losses, _rnnt
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
-from rnntlab._loss import Loss, needs_operators
+from rnntlab._loss import Loss, needs_operators, reduce
 from rnntlab._operators import library
 from rnntlab._utterances import Utterance
 
@@ -25,7 +25,7 @@ pruned = Loss(
 )
 
 
-def simple_in_float64(batch: Batch, check: bool, with_occupancies: bool) -> tuple[Tensor, ...]:
+def simple_in_float64(batch: Batch, check: bool, reduction: str, with_occupancies: bool) -> tuple[Tensor, ...]:
     """What `simple.costs` gives. Unlike the kernels it builds all the log-probs, so it is for small batches."""
     tensors, options = dict(batch.tensors), dict(batch.options)
     am, lm = tensors.pop("am")[:, :, None], tensors.pop("lm")[:, None]
@@ -38,14 +38,14 @@ def simple_in_float64(batch: Batch, check: bool, with_occupancies: bool) -> tupl
     whole = Batch({"scores": log_probs} | tensors, options | {"input": "log-probs"})
     (costs,) = _rnnt.loss.costs(whole, check)
     if not with_occupancies:
-        return (costs,)
+        return (reduce(costs, reduction),)
     posteriors, *_ = _rnnt.loss.calls.backward(whole, costs, torch.full_like(costs, -1), (True, False, False, False))
     assert posteriors is not None
     blanks = posteriors[..., options["blank"]]
     labels = posteriors.sum(-1) - blanks
     if options["topology"] == "constrained":
         blanks = (blanks - labels.roll(1, -1)).clamp(min=0)
-    return costs, torch.nn.functional.pad(labels[..., :-1].mT, (0, 1)), blanks.mT
+    return reduce(costs, reduction), torch.nn.functional.pad(labels[..., :-1].mT, (0, 1)), blanks.mT
 
 
 def _empty_ranges(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, width: int, topology: str) -> Tensor:

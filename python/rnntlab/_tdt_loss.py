@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _tdt
-from rnntlab._arguments import Lengths, as_clamp, as_fastemit, as_padded_labels, for_alignment, reduce
+from rnntlab._arguments import Lengths, as_clamp, as_fastemit, as_padded_labels, for_alignment
 
 
 def tdt_loss(
@@ -50,7 +50,7 @@ def tdt_loss(
         clamp=as_clamp(clamp),
         zero_infinity=bool(zero_infinity),
     )
-    return reduce(_tdt.loss.costs(batch, check, inplace)[0], reduction)
+    return _tdt.loss.costs(batch, check, reduction, inplace)[0]
 
 
 class TDTAlignment(NamedTuple):

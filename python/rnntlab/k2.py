@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _pruning, _rnnt
-from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, common_type, reduce
+from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, common_type
 from rnntlab._boundary import lengths_of, width_for_paths
 from rnntlab._description import Batch
 from rnntlab._losses import InputError
@@ -71,8 +71,7 @@ def rnnt_loss(
     logits = as_scores(logits, (4,), "(N, T, S + 1, V)")
     tensors = {"scores": logits} | _transcripts(symbols, boundary, logits, logits.shape[2] - 1)
     options = _lattice(termination_symbol, logits, rnnt_type, delay_penalty)
-    (costs,) = _rnnt.loss.costs(Batch(tensors, options), check, defers=True)
-    return reduce(costs, reduction)
+    return _rnnt.loss.costs(Batch(tensors, options), check, reduction, defers=True)[0]
 
 
 def rnnt_loss_smoothed(
@@ -108,14 +107,14 @@ def rnnt_loss_smoothed(
         | {"lm_only_scale": float(lm_only_scale), "am_only_scale": float(am_only_scale)},
     )
     costs, *occupancies = (
-        _pruning.simple_in_float64(batch, check, return_grad)
+        _pruning.simple_in_float64(batch, check, reduction, return_grad)
         if dtype == torch.float64
-        else _pruning.simple.costs(batch, check, defers=True)
+        else _pruning.simple.costs(batch, check, reduction, defers=True)
     )
     if not return_grad:
-        return reduce(costs, reduction)
+        return costs
     px_grad, py_grad = occupancies
-    return reduce(costs, reduction), (px_grad if rnnt_type == "regular" else px_grad[..., :-1], py_grad)
+    return costs, (px_grad if rnnt_type == "regular" else px_grad[..., :-1], py_grad)
 
 
 def rnnt_loss_simple(
@@ -214,5 +213,4 @@ def rnnt_loss_pruned(
         raise InputError(f"ranges: expected shape {tuple(logits.shape[:3])}, got {tuple(ranges.shape)}")
     tensors = {"scores": logits} | _transcripts(symbols, boundary, logits) | {"ranges": as_ranges(ranges, logits)}
     options = _lattice(termination_symbol, logits, rnnt_type, delay_penalty) | {"hat": bool(use_hat_loss)}
-    (costs,) = _pruning.pruned.costs(Batch(tensors, options), check, defers=True)
-    return reduce(costs, reduction)
+    return _pruning.pruned.costs(Batch(tensors, options), check, reduction, defers=True)[0]

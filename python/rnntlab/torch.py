@@ -16,9 +16,10 @@ from torch import Tensor
 
 from rnntlab import _ctc, _rnnt, _v1_operators
 from rnntlab._alignment import Alignment, align
-from rnntlab._arguments import Lengths, as_clamp, as_fastemit, reduce
+from rnntlab._arguments import Lengths, as_clamp, as_fastemit
 from rnntlab._forced_align import StreamedAlignment, StreamingAligner, TokenSpans, forced_align, token_spans
 from rnntlab._joiner_loss import JoinerLoss, joiner_loss
+from rnntlab._loss import reduce
 from rnntlab._tdt_loss import TDTAlignment, TDTLoss, tdt_align, tdt_loss
 
 __all__ = [
@@ -87,7 +88,7 @@ def rnnt_loss(
         zero_infinity=bool(zero_infinity),
         **_rnnt.variant_of(topology, delay_penalty, hat, big_blank_durations, sigma),
     )
-    return reduce(_rnnt.loss.costs(batch, check, inplace)[0], reduction)
+    return _rnnt.loss.costs(batch, check, reduction, inplace)[0]
 
 
 def ctc_loss(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
-from rnntlab._arguments import reduce
+from rnntlab._loss import reduce
 
 __all__ = ["rnnt_loss"]
 

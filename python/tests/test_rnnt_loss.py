@@ -167,3 +167,14 @@ def test_align_finds_a_planted_path(device):
     frames, scores = align(logits, integers([[3, 1, -1]], device), [6], [2])
     assert frames.tolist() == [[2, 4, -1]]
     assert_close(scores, 6 * logits[0, 0, :1].log_softmax(-1)[:, 0])
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_a_reduction_gives_the_bits_of_pytorchs_own(device, reduction, create_graph):
+    logits, *rest = rnnt_batch(device)
+    logits.requires_grad_()
+    ours = rnnt_loss(logits, *rest, blank=0, reduction=reduction)
+    theirs = getattr(rnnt_loss(logits, *rest, blank=0, reduction="none"), reduction)()
+    gradients = [torch.autograd.grad(0.3 * own, logits, create_graph=create_graph)[0] for own in (ours, theirs)]
+    assert torch.equal(ours, theirs) and torch.equal(*gradients)
