@@ -119,8 +119,9 @@ ENTRANTS: dict[str, tuple[Entrant, torch.dtype]] = {
     **{name: (partial(ours, **options), torch.bfloat16) for name, options in OUR_OPTIONS.items()},
     "plain": (plain, torch.bfloat16),
     "flash-tiled": (flash, torch.bfloat16),
-    "flash-untiled": (partial(flash, max_joint_rows=2**31 - 1), torch.bfloat16),
     "apex": (apex, torch.float16),
+    # Last, because it can fault the GPU on a large case, and nothing more can then run in that process.
+    "flash-untiled": (partial(flash, max_joint_rows=2**31 - 1), torch.bfloat16),
 }
 
 

@@ -103,7 +103,7 @@ class Report:
             if "memory_bytes" in result["timing"]:
                 summary += f" {result['timing']['memory_bytes'] / 2**20:7,.0f} MiB"
         except Exception as error:
-            summary = f"{type(error).__name__}: {error}"
+            summary = f"{type(error).__name__}: {error}".splitlines()[0]
             is_skipped = isinstance(error, ModuleNotFoundError | NotImplementedError)
             result.update(outcome="skipped" if is_skipped else "crashed", reason=summary)
         print(f"{case['name']:19} {entrant:19} {summary}", flush=True)
