@@ -35,15 +35,9 @@ def race(results: Results, rows: list[Row], other_name: str) -> str:
 
 
 def headline(results: Results) -> str:
-    rows = [
-        ("TDT from float32 logits", "tdt-f32", "NeMo's Numba loss", "nemo"),
-        ("icefall's pruned step, with only the import changed", "icefall-step", "k2", "k2"),
-    ]
-    lines = [
-        [title, name, milliseconds(results[case, "rnntlab"]), milliseconds(results[case, peer])]
-        for title, case, name, peer in rows
-    ]
-    return table(["", "peer", "our ms", "its ms"], lines, 2)
+    """TDT is left out, because its fastest peer has not been timed beside ours."""
+    times = [milliseconds(results["icefall-step", entrant]) for entrant in ("rnntlab", "k2")]
+    return table(["", "our ms", "k2's ms"], [["icefall's pruned step, with only the import changed", *times]])
 
 
 def tables() -> dict[str, Callable[[], str]]:
