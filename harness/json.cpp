@@ -1,5 +1,9 @@
 #include "harness/json.hpp"
 
+#include <optional>
+#include <set>
+#include <vector>
+
 #include "harness/text.hpp"
 #include "harness/usage_error.hpp"
 
@@ -11,6 +15,8 @@ namespace {
 class SyntaxAndDepthCheck final : public Json::json_sax_t {
  public:
   const std::string& fault() const { return fault_; }
+  /// The first key that stands twice in one object.
+  const std::optional<std::string>& repeated_key() const { return repeated_key_; }
 
   bool start_object(std::size_t /*size*/) override { return descend(); }
   bool start_array(std::size_t /*size*/) override { return descend(); }
@@ -29,21 +35,27 @@ class SyntaxAndDepthCheck final : public Json::json_sax_t {
   bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
   bool string(string_t& /*value*/) override { return true; }
   bool binary(binary_t& /*value*/) override { return true; }
-  bool key(string_t& /*value*/) override { return true; }
+
+  bool key(string_t& name) override {
+    if (!repeated_key_ && !keys_by_depth_.back().insert(name).second) repeated_key_ = name;
+    return true;
+  }
 
  private:
   bool descend() {
-    if (++depth_ <= kMaxJsonDepth) return true;
+    keys_by_depth_.emplace_back();
+    if (std::ssize(keys_by_depth_) <= kMaxJsonDepth) return true;
     fault_ = fmt::format("is nested more than {} deep", kMaxJsonDepth);
     return false;
   }
 
   bool ascend() {
-    --depth_;
+    keys_by_depth_.pop_back();
     return true;
   }
 
-  int depth_ = 0;
+  std::vector<std::set<std::string>> keys_by_depth_;
+  std::optional<std::string> repeated_key_;
   std::string fault_;
 };
 
@@ -54,6 +66,11 @@ Json parse_versioned_json(std::string_view text, const std::string& source, int 
   SyntaxAndDepthCheck check;
   if (!Json::sax_parse(text, &check, Json::input_format_t::json, /*strict=*/true, kIgnoreComments)) {
     throw UsageError("{}: {}", source, check.fault());
+  }
+  // It cannot be an error, because files that earlier releases opened must still open.
+  if (const auto& key = check.repeated_key()) {
+    fmt::print(stderr, "warning: {}: {} is given twice in one object, and only its last value counts\n", source,
+               to_text(*key));
   }
   Json json = Json::parse(text, nullptr, true, kIgnoreComments);
   if (!json.is_object()) throw UsageError("{}: expected a JSON object, got {}", source, json.type_name());

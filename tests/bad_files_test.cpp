@@ -160,6 +160,17 @@ TEST_F(BadFiles, AResultFileThatContradictsItselfIsRefused) {
   }
 }
 
+TEST_F(BadFiles, ARepeatedKeyIsNamedAndItsLastValueCounts) {
+  harness::write_text("twice.json", R"({"sweeps": [{"T": 3, "U": 2, "T": 4}]})");
+  const Exit twice = rnntlab("verify --suite twice.json --backend cpu-dense --out twice-results.json");
+  EXPECT_EQ(twice.status, 0);
+  EXPECT_TRUE(contains(twice.output, R"(warning: twice.json: "T" is given twice)"));
+  EXPECT_EQ(harness::read_run("twice-results.json").results.at(0).spec.frames, 4);
+
+  harness::write_text("apart.json", R"({"defaults": {"T": 2}, "sweeps": [{"T": 3}, {"T": 4}]})");
+  EXPECT_FALSE(contains(rnntlab("verify --suite apart.json --backend cpu-dense").output, "warning"));
+}
+
 TEST_F(BadFiles, WhatIsPastALimitIsRefused) {
   harness::write_text("deep.json", R"({"sweeps": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}");
   expect_bad_usage("verify --suite deep.json", "deep.json: is nested more than 32 deep");
