@@ -29,7 +29,7 @@ std::string as_text(const Run& run, const std::string& baseline, bool every_resu
     text += fmt::format("{}\n  at {}: {}\n  {}\n\n", one_line(finding_heading(run, finding)), finding.shape,
                         one_line(finding.failure.message), one_line(finding.command));
   }
-  if (!run.findings.empty()) text += one_line(verdict_of(run, !run.complete)) + "\n";
+  if (!run.findings.empty() || !unjudged_backends(run).empty()) text += one_line(verdict_of(run, !run.complete)) + "\n";
   return text + fmt::format("{}: {}{}\n", run.kind, tally(run), run.complete ? "" : "; interrupted");
 }
 

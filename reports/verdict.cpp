@@ -48,6 +48,10 @@ std::vector<std::string> failure_sentences(const Run& run) {
   return sentences;
 }
 
+bool has_verdict(const Result& result) {
+  return result.outcome == Outcome::kPassed || is_failure(result.outcome) || !result.timing.samples.empty();
+}
+
 /// Empty unless the run is a benchmark, which has had only the checks of a timed call.
 std::string timing_sentence(const Run& run) {
   std::set<std::string> backends;
@@ -113,15 +117,23 @@ bool has_counted_failure(const Run& run) {
                      [&](const Result& result) { return is_counted(gravity_of(run, result)); });
 }
 
-bool has_any_verdict(const Run& run) {
-  return std::any_of(run.results.begin(), run.results.end(), [](const Result& result) {
-    return result.outcome == Outcome::kPassed || is_failure(result.outcome) || !result.timing.samples.empty();
-  });
+bool has_any_verdict(const Run& run) { return std::ranges::any_of(run.results, has_verdict); }
+
+std::vector<std::string> unjudged_backends(const Run& run) {
+  std::map<std::string, bool> is_judged;
+  for (const Result& result : run.results) is_judged[result.backend] |= has_verdict(result);
+  std::vector<std::string> names;
+  for (const auto& [name, judged] : is_judged) {
+    if (!judged && !run.card(name).load_flag.empty()) names.push_back(name);
+  }
+  return names;
 }
 
 std::string verdict_of(const Run& run, bool has_gaps) {
   std::vector<std::string> sentences = failure_sentences(run);
   if (!has_counted_failure(run)) sentences.insert(sentences.begin(), all_clear(run, has_gaps, !sentences.empty()));
+  if (const std::vector<std::string> unjudged = unjudged_backends(run); !unjudged.empty())
+    sentences.push_back(fmt::format("Loaded, but judged on no case: {}.", fmt::join(unjudged, ", ")));
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 

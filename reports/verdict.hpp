@@ -42,6 +42,9 @@ bool has_counted_failure(const Run& run);
 /// False if every case was skipped, or was too long to judge and was not timed either.
 bool has_any_verdict(const Run& run);
 
+/// The backends that the user loaded, and that have no such verdict on any of their cases.
+std::vector<std::string> unjudged_backends(const Run& run);
+
 /// What is wrong, or that nothing is, in a sentence or a few.
 std::string verdict_of(const Run& run, bool has_gaps);
 

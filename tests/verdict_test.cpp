@@ -56,6 +56,21 @@ TEST(Verdict, CountsAHostileFailureOnlyIfItIsClaimedOrAskedFor) {
   EXPECT_EQ(reports::verdict_of(run, false), "Wrong on hostile input: k.");
 }
 
+TEST(Verdict, NamesALoadedBackendThatNoCaseJudged) {
+  harness::Run run = timed_run({{"judged", 1}, {"mine", 1}, {"built-in", 1}});
+  run.kind = "verify";
+  run.backends[0].load_flag = run.backends[1].load_flag = "--load mine.so";
+  for (harness::Result& result : run.results) {
+    result.timing = {};
+    if (&result != &run.results.front()) result.outcome = harness::Outcome::kSkipped;
+  }
+  const std::string verdict = "No check failed. Loaded, but judged on no case: mine.";
+  EXPECT_EQ(reports::verdict_of(run, false), verdict);
+  EXPECT_TRUE(contains(reports::as_text(run, "", false), verdict));
+  run.results[2].outcome = harness::Outcome::kPassed;
+  EXPECT_EQ(reports::verdict_of(run, false), "No check failed.");
+}
+
 TEST(Verdict, IsNotHiddenByAToleratedFailureOfTheSameCase) {
   harness::Run run = verified_run("k");
   add_failure(run, 0, {"padding-read", "NaN", "h", CaseKind::kHostile});
