@@ -32,8 +32,10 @@ harness::RunOptions run_options(const Options& options) {
 }
 
 harness::Worker make_worker(const Options& options, const harness::Job& job) {
+  std::string check_flags = options.for_sanitizer ? " --for-sanitizer" : "";
+  if (options.fail_on == harness::CaseKind::kHostile) check_flags += " --fail-on hostile";
   return {[&options, job] { return std::make_unique<harness::Service>(make_catalogue(options), job); },
-          is_isolated(options)};
+          is_isolated(options), check_flags};
 }
 
 /// A missing GPU is a failed check, not bad usage.
@@ -57,8 +59,6 @@ Run sweep(const Options& options, const std::string& kind, const harness::Job& j
   plan.shard = chosen_shard(options);
   plan.out = options.out;
   plan.resume = options.resume;
-  if (options.for_sanitizer) plan.settings += " --for-sanitizer";
-  if (options.fail_on == harness::CaseKind::kHostile) plan.settings += " --fail-on hostile";
   // Before the worker loads them: if a library is rebuilt in between, --resume then refuses.
   const auto inputs =
       options.out.empty() ? decltype(Run::inputs){} : harness::input_digests(plan.cases, library_paths(options));

@@ -131,6 +131,15 @@ TEST_F(Judging, HostilePaddingFailsOnlyAKernelThatClaimsToSurviveIt) {
   EXPECT_EQ(sweep(verify + "--backend wrong-admits-reading-padding --fail-on hostile", 1).findings.size(), 1U);
 }
 
+TEST_F(Judging, TheCommandOfAHostileFailureFailsAgain) {
+  const harness::Run run = sweep("verify -T 9 --lengths speech --input logits --fail-on hostile" + load("wrong") +
+                                     "--backend wrong-admits-reading-padding",
+                                 1);
+  ASSERT_FALSE(run.findings.at(0).saved_to.empty());
+  for (const std::string& command : {run.results.at(0).command, run.findings[0].command})
+    EXPECT_EQ(rnntlab(command.substr(std::string("rnntlab ").size())).status, 1) << command;
+}
+
 TEST_F(Judging, NamesTheTriggerAndKeepsItThroughShrinking) {
   const std::string kernel = load("wrong") + "--backend wrong-unguarded-log-add";
   const harness::Run run = sweep("verify -T 12 -U 6 --scores random,masked --input log-probs" + kernel, 1);

@@ -72,7 +72,7 @@ void shrink_and_save(Worker& worker, const DiagnosisOptions& options, const Back
   worker.call({{"case", shrunk.whole}, {"crop", shrunk.crop}, {"save", folder}});
   show_with(shrunk.result, shrunk.failure, finding);
   finding.saved_to = folder;
-  finding.command = fmt::format("rnntlab verify --case {} {}", shell_quoted(folder), backend_flags(backend));
+  finding.command = repeat_command(worker, "--case " + shell_quoted(folder), backend);
 }
 
 /// Marks the failures of a case that passes once it has no more utterances than a grid's y or z can hold. That fault

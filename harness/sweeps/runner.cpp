@@ -37,14 +37,14 @@ std::vector<Pair> plan_pairs(const SweepPlan& plan) {
   return pairs;
 }
 
-std::string digest(const SweepPlan& plan) {
+std::string digest(const SweepPlan& plan, const Worker& worker) {
   Random state(0);
   const auto absorb = [&](const std::string& text) {
     for (const unsigned char letter : text) state = state.at(letter);
   };
   for (const CaseSpec& spec : plan.cases) absorb(case_flags(spec));
   for (const BackendCard& backend : plan.backends) absorb(backend.name + backend.grade);
-  absorb(plan.settings);
+  absorb(worker.check_flags());
   return fmt::format("{:08x}", state.below(std::int64_t{1} << 32));
 }
 
@@ -110,8 +110,10 @@ void refuse_another_shards_file(const std::string& path, const Run& run) {
 
 }  // namespace
 
-std::string backend_flags(const BackendCard& backend) {
-  return (backend.load_flag.empty() ? "" : backend.load_flag + " ") + "--backend " + shell_quoted(backend.name);
+std::string repeat_command(const Worker& worker, const std::string& flags, const BackendCard& backend) {
+  return fmt::format("rnntlab verify {} {}--backend {}{}", flags,
+                     backend.load_flag.empty() ? "" : backend.load_flag + " ", shell_quoted(backend.name),
+                     worker.check_flags());
 }
 
 Run start_run(Worker& worker, const std::string& kind, std::vector<std::string>* code_files) {
@@ -149,15 +151,13 @@ Result run_one(Worker& worker, const CaseSpec& spec, const BackendCard& backend,
     result.failures = {{check::kRuns, death.cause, death.what()}};
     result.kind = result.failures.front().kind = kind_of(result.spec);
   }
-  if (is_failure(result.outcome)) {
-    result.command = fmt::format("rnntlab verify {} {}", case_flags(spec), backend_flags(backend));
-  }
+  if (is_failure(result.outcome)) result.command = repeat_command(worker, case_flags(spec), backend);
   return result;
 }
 
 void run_sweep(Worker& worker, const SweepPlan& plan, Run& run) {
   run.backends = plan.backends;
-  run.shard = {plan.shard.index, plan.shard.count, digest(plan)};
+  run.shard = {plan.shard.index, plan.shard.count, digest(plan, worker)};
   std::vector<Pair> pairs = plan_pairs(plan);
   if (plan.resume && std::filesystem::exists(plan.out)) {
     pairs = take_earlier_results(plan.out, pairs, run);

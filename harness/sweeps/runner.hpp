@@ -15,9 +15,8 @@ struct SweepPlan {
   std::vector<CaseSpec> cases;
   std::vector<BackendCard> backends;
   Shard shard;
-  std::string settings;  ///< Any flags besides that change which checks are run.
-  std::string out;       ///< If set, the run is saved here now and then, and at its end.
-  bool resume = false;   ///< Keeps what `out` already holds of this sweep.
+  std::string out;      ///< If set, the run is saved here every 30 seconds. The caller saves it at the end.
+  bool resume = false;  ///< Keeps what `out` already holds of this sweep.
   /// Leaves a pair out altogether, if set and false.
   std::function<bool(const CaseSpec&, const std::string& backend)> wanted;
   std::function<void(std::size_t done, std::size_t total)> on_progress;
@@ -34,7 +33,7 @@ Result run_one(Worker& worker, const CaseSpec& spec, const BackendCard& backend,
 /// Adds the plan's results to the run. After an interrupt it returns early, and the run is not `complete`.
 void run_sweep(Worker& worker, const SweepPlan& plan, Run& run);
 
-/// "--backend NAME", with whatever flags bring that backend in.
-std::string backend_flags(const BackendCard& backend);
+/// The command that gives a backend this worker's checks again, on the case that `flags` choose.
+std::string repeat_command(const Worker& worker, const std::string& flags, const BackendCard& backend);
 
 }  // namespace rnntlab::harness

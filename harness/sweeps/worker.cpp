@@ -71,7 +71,8 @@ std::string receive_message(int socket, pid_t child = 0) {
 
 }  // namespace
 
-Worker::Worker(MakeService make_service, bool isolated) : make_service_(std::move(make_service)), isolated_(isolated) {}
+Worker::Worker(MakeService make_service, bool isolated, std::string check_flags)
+    : make_service_(std::move(make_service)), isolated_(isolated), check_flags_(std::move(check_flags)) {}
 
 Worker::~Worker() { retire(); }
 

@@ -30,8 +30,9 @@ class Worker {
  public:
   using MakeService = std::function<std::unique_ptr<Service>()>;
 
-  /// If not `isolated`, the service runs in this process.
-  Worker(MakeService make_service, bool isolated);
+  /// If not `isolated`, the service runs in this process. `check_flags` are the flags that decide which checks the
+  /// service runs, each with a space before it.
+  Worker(MakeService make_service, bool isolated, std::string check_flags = "");
   ~Worker();
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -41,6 +42,8 @@ class Worker {
 
   /// Ends the process, if there is one.
   void retire();
+
+  const std::string& check_flags() const { return check_flags_; }
 
  private:
   void start();
@@ -52,6 +55,7 @@ class Worker {
 
   MakeService make_service_;
   bool isolated_;
+  std::string check_flags_;
   std::unique_ptr<Service> service_;
   pid_t process_ = 0;
   int socket_ = -1;
