@@ -140,6 +140,14 @@ TEST_F(Judging, TheCommandOfAHostileFailureFailsAgain) {
     EXPECT_EQ(rnntlab(command.substr(std::string("rnntlab ").size())).status, 1) << command;
 }
 
+TEST_F(Judging, ACaseWithNothingToDamageIsSkipped) {
+  for (const std::string flags : {"-N 1,2 --damage labels", "-U 1,2 --damage labels", "-N 2,3 --damage lengths"}) {
+    const harness::Run run = sweep("verify --backend cpu-dense --input logits " + flags, 0);
+    EXPECT_EQ(run.results.at(0).reason, "too few utterances or labels to damage") << flags;
+    EXPECT_EQ(run.results.at(1).outcome, Outcome::kPassed) << flags;
+  }
+}
+
 TEST_F(Judging, NamesTheTriggerAndKeepsItThroughShrinking) {
   const std::string kernel = load("wrong") + "--backend wrong-unguarded-log-add";
   const harness::Run run = sweep("verify -T 12 -U 6 --scores random,masked --input log-probs" + kernel, 1);

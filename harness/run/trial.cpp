@@ -25,6 +25,13 @@ std::optional<std::string> too_big(double needed, const Device& device) {
 /// Small cases always fit, and asking a device is slow.
 bool is_surely_small(double bytes) { return bytes < 1e8; }
 
+bool has_damaged_utterance(const Batch& batch) {
+  for (std::int64_t n = 0; n < batch.utterances(); ++n) {
+    if (batch.damage(n) != UtteranceStatus::kOk) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<std::string> reason_to_skip(const api::Kernel& backend, const CaseSpec& spec) {
@@ -61,6 +68,8 @@ std::optional<std::string> reason_to_skip(const api::Kernel& backend, const Case
 }
 
 std::optional<std::string> reason_to_skip(const api::Kernel& backend, const Batch& batch, bool with_reference) {
+  if (batch.spec.damage != Damage::kNone && !has_damaged_utterance(batch))
+    return "too few utterances or labels to damage";
   const double placed = Placement::bytes_needed(backend, batch);
   const double reference = with_reference ? batch.op().reference_bytes(batch) : 0;
   if (is_surely_small(placed + reference)) return std::nullopt;
