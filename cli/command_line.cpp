@@ -30,8 +30,14 @@ CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<st
 void add_axes(CLI::App& command, Options& options, bool with_tensors) {
   const char* group =
       with_tensors ? "Cases (each takes a list, 1,16; whole numbers also a range, 100:400:100)" : "Case";
-  auto* folder =
-      command.add_option("--case", options.case_folder, "A folder of .npy tensors")->type_name("DIR")->group(group);
+  // An unset shell variable would otherwise run the default suite, and pass.
+  const auto is_named = [](const std::string& name) {
+    return name.empty() ? "expected a folder, got an empty name" : "";
+  };
+  auto* folder = command.add_option("--case", options.case_folder, "A folder of .npy tensors")
+                     ->type_name("DIR")
+                     ->check(is_named)
+                     ->group(group);
   if (with_tensors) {
     command
         .add_option("--suite", options.suite,

@@ -171,6 +171,18 @@ TEST_F(BadFiles, ARepeatedKeyIsNamedAndItsLastValueCounts) {
   EXPECT_FALSE(contains(rnntlab("verify --suite apart.json --backend cpu-dense").output, "warning"));
 }
 
+TEST_F(BadFiles, AnEmptyCaseNameIsRefused) {
+  for (const char* command : {"verify --case ''", "loss --case '' --out results"})
+    expect_bad_usage(command, "--case: expected a folder, got an empty name");
+}
+
+TEST_F(BadFiles, APaddedCaseOfCoupledUtterancesIsRefusedBeforeAnyRuns) {
+  harness::write_text("one.csv", "frames,labels\n30,5\n");
+  const std::string settings = "op=simple am_only_scale=0.1 N=1 lengths=one.csv U=";
+  EXPECT_EQ(spec_of(settings + "6").columns, 6);
+  EXPECT_TRUE(contains(usage_error_of([&] { spec_of(settings + "20"); }), "only with N = 1"));
+}
+
 TEST_F(BadFiles, WhatIsPastALimitIsRefused) {
   harness::write_text("deep.json", R"({"sweeps": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}");
   expect_bad_usage("verify --suite deep.json", "deep.json: is nested more than 32 deep");

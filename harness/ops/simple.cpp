@@ -137,8 +137,10 @@ class SimpleOp final : public TransducerOp {
 
   void check(const CaseSpec& spec) const override {
     TransducerOp::check(spec);
-    if (am_only_scale(spec) > 0 && (spec.utterances > 1 || spec.lengths == "overpadded" || spec.lengths == "tight"))
-      refuse_coupling();
+    if (am_only_scale(spec) == 0) return;
+    if (spec.utterances > 1 || spec.lengths == "overpadded" || spec.lengths == "tight") refuse_coupling();
+    // `solve` would refuse it too, but only once the sweep had begun.
+    if (spec.folder.empty() && make_lengths(spec).front().labels + 1 < spec.columns) refuse_coupling();
   }
 
   RowSource generate(const Batch& batch, std::size_t input) const override {
