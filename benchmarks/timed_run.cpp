@@ -275,7 +275,7 @@ Json time_backend(const api::Kernel& backend, const harness::Oracle& oracle, con
   }
   timing.host_seconds = stopwatch.host_seconds();
   if (const auto* adapter = dynamic_cast<const harness::AllocatingKernel*>(&backend)) {
-    timing.memory_bytes += adapter->peak_bytes(placement.call()) - placement.gradient_bytes();
+    timing.memory_bytes += adapter->peak_bytes(placement.call()) - placement.gradient_and_report_bytes();
   }
   result.timing = timing;
   return document;

@@ -26,6 +26,12 @@ TEST_F(Bench, KeepsEverySampleInGoogleBenchmarksSchema) {
   EXPECT_FALSE(run.benchmark_context.contains("host_name"));
 }
 
+TEST_F(Bench, MemoryCountsEveryOutput) {
+  const harness::Run run = sweep("bench --op ranges -N 2 -T 10 -U 9 --range-width 3,4 --backend cpu-ranges", 0);
+  // One more int64 for each frame.
+  EXPECT_EQ(run.results.at(1).timing.memory_bytes - run.results.at(0).timing.memory_bytes, 2 * 10 * 8);
+}
+
 TEST_F(Bench, RanksOnlyCorrectKernelsOfOneLayout) {
   const harness::Run run = sweep("bench -T 10 --input logits --baseline cpu-dense" + load("wrong") +
                                      "--backend cpu-compact,wrong-correct,wrong-one-percent-off",

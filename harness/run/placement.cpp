@@ -79,7 +79,7 @@ double Placement::bytes_needed(const api::Kernel& backend, const Batch& batch) {
   for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
     const api::TensorInfo& tensor = call.operation().tensors[i];
     const bool is_given = tensor.role == api::Role::kInput || batch.find_input(tensor.name) != nullptr;
-    if (!is_given && tensor.role != api::Role::kCosts) continue;
+    if (!is_given && tensor.role != api::Role::kCosts && tensor.role != api::Role::kReport) continue;
     const int copies = tensor.gradient == api::Gradient::kNone ? 1 : 2;
     bytes += copies * call.elements(i) * static_cast<double>(size_of(call.tensor_at(i).type));
   }
@@ -106,8 +106,9 @@ api::Call Placement::call_with(Gradients where) const {
   return call;
 }
 
-double Placement::gradient_bytes() const {
+double Placement::gradient_and_report_bytes() const {
   double bytes = 0;
+  for (const Buffer* report : reports_) bytes += static_cast<double>(report->bytes());
   for (const PlacedInput& input : inputs_) bytes += static_cast<double>(input.gradient->bytes());
   return bytes;
 }

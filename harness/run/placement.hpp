@@ -68,7 +68,7 @@ class Placement {
   /// In the order of Batch::inputs.
   const std::vector<PlacedInput>& inputs() const { return inputs_; }
   const Buffer& workspace() const { return *workspace_; }
-  double gradient_bytes() const;
+  double gradient_and_report_bytes() const;
 
   /// Whether any input has whole rows of padding.
   bool has_padded_rows() const { return has_padded_rows_; }
