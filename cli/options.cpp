@@ -1,7 +1,7 @@
 #include "cli/options.hpp"
 
 #include <algorithm>
-#include <filesystem>
+#include <iterator>
 
 #include "benchmarks/suites.hpp"
 #include "harness/cases/case_folder.hpp"
@@ -65,10 +65,7 @@ harness::Shard chosen_shard(const Options& options) {
 
 std::vector<std::string> library_paths(const Options& options) {
   std::vector<std::string> paths;
-  for (const std::string& argument : options.libraries) {
-    std::error_code missing;
-    paths.push_back(std::filesystem::exists(argument, missing) ? argument : argument.substr(argument.find('=') + 1));
-  }
+  std::ranges::transform(options.libraries, std::back_inserter(paths), harness::library_path);
   return paths;
 }
 

@@ -55,9 +55,8 @@ struct Errors {
 
 /// JSON has no NaN, so a result holds only the worst of its finite errors, and 1e30 as its share of the bound.
 Errors errors_of(const Result& result) {
-  constexpr double kStoredForNotFinite = 1e30;
   Errors errors{result.gradient_error, result.cost_error, result.share_of_bound};
-  if (errors.share_of_bound >= kStoredForNotFinite) errors.share_of_bound = INFINITY;
+  if (errors.share_of_bound >= harness::kWorstRatio) errors.share_of_bound = INFINITY;
   for (const harness::Failure& failure : result.failures) {
     const bool is_nan = failure.symptom.starts_with("NaN");
     if (!is_nan && !failure.symptom.starts_with("infinite")) continue;

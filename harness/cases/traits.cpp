@@ -13,7 +13,6 @@ namespace {
 constexpr Traits kCornerTraits = kNonFiniteScores - 1;
 /// In float32, exp overflows at 88.
 constexpr float kLargestUsualScore = 80;
-constexpr float kHighestFiniteMask = -5e3;
 
 Traits trait_of_score(float score) {
   if (std::abs(score) <= kLargestUsualScore) return 0;

@@ -9,6 +9,9 @@
 
 namespace rnntlab::harness {
 
+/// A finite score below this is taken for a mask.
+constexpr float kHighestFiniteMask = -5e3;
+
 /// A way in which input is not ordinary. Input with no traits is ordinary.
 enum Trait : std::uint32_t {
   kEmptyTranscript = 1U << 0U,

@@ -10,10 +10,6 @@
 namespace rnntlab::harness {
 namespace {
 
-bool is_of_surroundings(const Failure& failure) {
-  return failure.check == check::kGuards || failure.check == check::kInputsAltered;
-}
-
 /// The gravest failure that says an output is wrong, and not just imprecise.
 std::optional<Failure> wrong_output(const Judgement& judgement) {
   std::optional<Failure> gravest;

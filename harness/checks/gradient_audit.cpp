@@ -8,12 +8,10 @@
 #include "harness/cases/op.hpp"
 #include "harness/checks/causes.hpp"
 #include "harness/results/check_names.hpp"
+#include "harness/results/result.hpp"
 
 namespace rnntlab::harness {
 namespace {
-
-/// Stands for the error of a NaN, in figures that JSON must hold.
-constexpr double kWorstRatio = 1e30;
 
 auto as_array(std::span<const float> values) {
   return Eigen::Map<const Eigen::ArrayXf>(values.data(), std::ssize(values));

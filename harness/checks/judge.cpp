@@ -193,8 +193,7 @@ void apply(const Judgement& judgement, Result& result) {
   result.failures = judgement.failures;
   // Harm to memory goes before wrong values, which may only follow from it.
   const auto order = [](const Failure& failure) {
-    return std::tuple(failure.kind, failure.imprecise,
-                      failure.check != check::kGuards && failure.check != check::kInputsAltered);
+    return std::tuple(failure.kind, failure.imprecise, !is_of_surroundings(failure));
   };
   std::stable_sort(result.failures.begin(), result.failures.end(),
                    [&](const Failure& a, const Failure& b) { return order(a) < order(b); });

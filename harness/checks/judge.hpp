@@ -6,10 +6,16 @@
 #include <vector>
 
 #include "harness/checks/oracle.hpp"
+#include "harness/results/check_names.hpp"
 #include "harness/results/result.hpp"
 #include "harness/run/placement.hpp"
 
 namespace rnntlab::harness {
+
+/// Whether a call harmed memory that was not its to write.
+inline bool is_of_surroundings(const Failure& failure) {
+  return failure.check == check::kGuards || failure.check == check::kInputsAltered;
+}
 
 /// How one run's outputs compare with the reference.
 struct Judgement {

@@ -25,11 +25,18 @@ void* Library::require(const char* symbol) const {
   return address;
 }
 
-api::Kernels load_library(const std::string& argument, Grade grade) {
+std::string library_path(const std::string& argument) {
   const std::size_t equals = argument.find('=');
-  const bool is_named = equals < argument.find('/') && !std::filesystem::exists(argument);
-  const Library library(is_named ? argument.substr(equals + 1) : argument);
-  std::string name = is_named ? argument.substr(0, equals) : std::filesystem::path(argument).filename().string();
+  std::error_code missing;
+  const bool is_named = equals < argument.find('/') && !std::filesystem::exists(argument, missing);
+  return is_named ? argument.substr(equals + 1) : argument;
+}
+
+api::Kernels load_library(const std::string& argument, Grade grade) {
+  const Library library(library_path(argument));
+  const bool is_named = library.path() != argument;
+  std::string name =
+      is_named ? argument.substr(0, argument.find('=')) : std::filesystem::path(argument).filename().string();
   if (!is_named) name = name.substr(0, name.find('.')).substr(name.starts_with("lib") ? 3 : 0);
   if (name.empty() || name.find_first_of(",*?[\\") != std::string::npos) {
     throw UsageError("--load {}: give it a NAME= without commas or wildcards, so that --backend can choose it",

@@ -39,6 +39,9 @@ std::vector<Enum> members_of(std::uint32_t set) {
   return members;
 }
 
+/// The file that "[NAME=]LIBRARY.so" names.
+std::string library_path(const std::string& argument);
+
 /// "[NAME=]LIBRARY.so", recognised by its symbols. Its kernels are held to `grade` at least. Throws UsageError.
 api::Kernels load_library(const std::string& argument, Grade grade);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/cases/traits.hpp"
 #include "harness/parallel.hpp"
 
 namespace rnntlab::harness {
@@ -19,7 +20,6 @@ constexpr double kStrictCostPerStep = 2e-7;
 constexpr double kFloat32Epsilon = 0x1p-23;
 constexpr double kFloat32Margin = 3;
 
-constexpr double kHighestMask = -5e3;
 constexpr double kImpossibleArc = -1e6;
 constexpr double kImpossibleCost = 1e8;
 constexpr double kMaskedCostRelative = 1e-3;
@@ -50,7 +50,7 @@ Tolerance lattice_tolerance(double cost, double largest_log, Lengths lengths, Gr
 Tolerance graded_tolerance(double cost, double largest_log, double lowest_arc, Lengths lengths, Grade grade) {
   Tolerance tolerance;
   tolerance.may_be_impossible = lowest_arc < kImpossibleArc || cost > kImpossibleCost;
-  tolerance.crosses_masks = tolerance.may_be_impossible || lowest_arc < kHighestMask;
+  tolerance.crosses_masks = tolerance.may_be_impossible || lowest_arc < kHighestFiniteMask;
   if (tolerance.crosses_masks) {
     tolerance.cost = kMaskedCostRelative * std::abs(cost);
     return tolerance;

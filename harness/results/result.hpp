@@ -12,6 +12,9 @@
 // What a run found. These structures are the result file's format: docs/formats.md describes each field.
 namespace rnntlab::harness {
 
+/// Stands for a NaN's error over its bound, since JSON has no NaN.
+constexpr double kWorstRatio = 1e30;
+
 enum class Outcome { kPassed, kInconclusive, kSkipped, kFailed, kCrashed, kTimedOut };
 
 constexpr bool is_failure(Outcome outcome) { return outcome >= Outcome::kFailed; }

@@ -12,6 +12,18 @@ Status availability_of(DeviceKind kind) {
   return (*std::ranges::find_if(api::kernels(), runs_there))->availability();
 }
 
+double Device::median_seconds(int runs, const std::function<void()>& work) {
+  const auto one_run = [&](const std::function<void()>& mark) {
+    mark();
+    work();
+    mark();
+  };
+  std::vector<double> seconds(runs);
+  std::ranges::generate(seconds, [&] { return time(one_run, 0).front(); });
+  std::ranges::sort(seconds);
+  return seconds[runs / 2];
+}
+
 double Device::copy_bandwidth() {
   constexpr double kMostBytes = 1 << 30;
   constexpr int kCopies = 5;
@@ -20,15 +32,8 @@ double Device::copy_bandwidth() {
   const Memory from = allocate(bytes);
   const Memory to = allocate(bytes);
   fill(from.get(), 0x5A, bytes, nullptr);
-  std::vector<double> seconds;
-  const auto one_copy = [&](const std::function<void()>& mark) {
-    mark();
-    copy(to.get(), from.get(), bytes);
-    mark();
-  };
-  std::generate_n(std::back_inserter(seconds), kCopies, [&] { return time(one_copy, 0).front(); });
-  std::sort(seconds.begin(), seconds.end());
-  return copy_bandwidth_ = 2 * static_cast<double>(bytes) / seconds[kCopies / 2];
+  const double seconds = median_seconds(kCopies, [&] { copy(to.get(), from.get(), bytes); });
+  return copy_bandwidth_ = 2 * static_cast<double>(bytes) / seconds;
 }
 
 }  // namespace rnntlab::harness

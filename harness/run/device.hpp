@@ -70,6 +70,9 @@ class Device {
   /// What holds the device's clock down at this moment, such as "power". Empty if nothing does, or nothing can tell.
   virtual std::vector<std::string> throttle_reasons() = 0;
 
+  /// The median time of this many runs of `work`.
+  double median_seconds(int runs, const std::function<void()>& work);
+
   /// Bytes read and written in a second by a large copy. Measured once.
   double copy_bandwidth();
 

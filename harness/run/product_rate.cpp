@@ -31,15 +31,7 @@ double seconds_of_product(Device& device, ElementType type, bool allows_tf32, in
 
   const SquareProduct product{type, allows_tf32, side, operands.get(), operands.get() + bytes, result.get()};
   if (!device.multiply(product)) return 0;
-  const auto one_product = [&](const std::function<void()>& mark) {
-    mark();
-    device.multiply(product);
-    mark();
-  };
-  std::array<double, kProductSamples> seconds{};
-  std::ranges::generate(seconds, [&] { return device.time(one_product, 0).front(); });
-  std::ranges::sort(seconds);
-  return seconds[kProductSamples / 2];
+  return device.median_seconds(kProductSamples, [&] { device.multiply(product); });
 }
 
 }  // namespace
