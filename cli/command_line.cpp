@@ -131,7 +131,7 @@ int parse_and_run(const std::vector<std::string>& arguments, const Embedding& em
   for (const std::string& argument : arguments) {
     options.command_line += (options.command_line.empty() ? "" : " ") + harness::shell_quoted(argument);
   }
-  CLI::App app("Verifies, times and profiles RNN-Transducer and CTC loss kernels.", "rnntlab");
+  CLI::App app("Verifies, times and profiles transducer and CTC loss kernels.", "rnntlab");
   app.footer(kFooter);
   app.set_version_flag("--version", fmt::format("rnntlab {} ({})", rnntlab_version(), harness::build_commit()));
   app.require_subcommand(0, 1);
@@ -156,7 +156,7 @@ int parse_and_run(const std::vector<std::string>& arguments, const Embedding& em
   add_axes(profile, options, true);
   add_backends(profile, options);
 
-  add_folder_flags(add("loss", "Write costs.npy and grads.npy for a case folder", loss_command), options);
+  add_folder_flags(add("loss", "Write the costs and gradients of a case folder", loss_command), options);
 
   CLI::App& align = add("align", "Write each label's frame on the best path, and the paths' scores", align_command);
   add_folder_flags(align, options);

@@ -20,10 +20,6 @@ int align_command(const Options& options);
 int report_command(const Options& options);
 int compare_command(const Options& options);
 
-/// The sweeps themselves, which print nothing but progress.
-harness::Run verify_sweep(const Options& options);
-harness::Run bench_sweep(const Options& options);
-
 /// The exit status that a run deserves.
 int status_of(const harness::Run& run);
 

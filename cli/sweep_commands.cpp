@@ -105,13 +105,6 @@ int show(const Run& run, const Options& options) {
   return status_of(run);
 }
 
-}  // namespace
-
-int status_of(const Run& run) {
-  if (!run.complete) return kInterrupted;
-  return reports::has_any_verdict(run) && !reports::has_counted_failure(run) ? kAllPassed : kCheckFailed;
-}
-
 Run verify_sweep(const Options& options) {
   const auto job = [&](const api::Kernel& backend, PreparedCase& prepared, Result& result) {
     harness::verify(backend, prepared.oracle(), run_options(options), result);
@@ -130,6 +123,13 @@ Run bench_sweep(const Options& options) {
     return benchmarks::passes_filter(bench, harness::benchmark_name(spec, backend));
   };
   return sweep(options, "bench", job, plan);
+}
+
+}  // namespace
+
+int status_of(const Run& run) {
+  if (!run.complete) return kInterrupted;
+  return reports::has_any_verdict(run) && !reports::has_counted_failure(run) ? kAllPassed : kCheckFailed;
 }
 
 int verify_command(const Options& options) { return show(verify_sweep(options), options); }

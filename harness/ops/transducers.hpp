@@ -12,7 +12,7 @@ reference::Variant variant_of(const CaseSpec& spec);
 
 class TransducerOp : public Op {
  public:
-  /// Refuses what the library refuses, and what it refuses it for.
+  /// Throws UsageError, with the library's message, for options that the library refuses.
   void check(const CaseSpec& spec) const override;
   int duration_columns(const CaseSpec& spec) const override;
   int big_blanks(const CaseSpec& spec) const override;

@@ -93,7 +93,7 @@ class Placement {
                                const std::function<void(std::span<const GradientRow>)>& visit) const;
 
   /// The name of an input that no longer holds what was uploaded, and that `where` did not let the backend overwrite.
-  std::optional<std::string> altered_input(Gradients where = Gradients::kInTheirBuffers) const;
+  std::optional<std::string> altered_input(Gradients where) const;
 
   /// Says where a write fell outside a buffer.
   std::optional<std::string> broken_guard() const;

@@ -23,7 +23,7 @@ std::string code_digest(const std::vector<std::string>& files);
 /// The shared libraries that this process has loaded.
 std::vector<std::string> loaded_libraries();
 
-/// The files that hold the harness and the built-in backends. A build of uncommitted edits differs in nothing else.
+/// The files that hold the harness and the built-in backends. Their digest tells apart two builds of one commit.
 std::vector<std::string> own_code_files();
 
 }  // namespace rnntlab::harness

@@ -14,12 +14,13 @@
 namespace rnntlab::harness {
 
 /// An outside kernel, dressed as a backend.
-class Adapter : public Backend, public UsesHostLengths {
+class Adapter : public Backend {
  public:
   using Backend::Backend;
 
   Status availability() const override;
-  void remember(const Batch& /*batch*/) const override {}
+  /// As UsesHostLengths::remember.
+  virtual void remember(const Batch& /*batch*/) const {}
 
  protected:
   /// What warp-ctc and warp-transducer return when they were built for the CPU alone.
