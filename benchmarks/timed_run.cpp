@@ -1,13 +1,7 @@
 #include "benchmarks/timed_run.hpp"
 
-#include <benchmark/benchmark.h>
-
 #include <algorithm>
 #include <chrono>
-#include <cmath>
-#include <map>
-#include <regex>
-#include <sstream>
 
 #include "api/phase.hpp"
 #include "harness/cases/op.hpp"
@@ -16,8 +10,6 @@
 #include "harness/results/run.hpp"
 #include "harness/run/outside_kernels.hpp"
 #include "harness/run/watchdog.hpp"
-#include "harness/text.hpp"
-#include "harness/usage_error.hpp"
 
 namespace rnntlab::benchmarks {
 namespace {
@@ -25,12 +17,10 @@ namespace {
 using harness::Json;
 using harness::Placement;
 using harness::Timing;
-using harness::UsageError;
 using Mark = std::function<void()>;
 
 constexpr int kUsualSamples = 15;
 constexpr int kFewestSamples = 3;
-constexpr int kMostSamples = 100'000;
 constexpr double kSecondsForSamples = 1.5;
 constexpr int kPhaseSamples = 5;
 /// Asking about the clock leaves the GPU idle for a moment, which would disturb the next of several shorter samples.
@@ -118,110 +108,7 @@ void count_work(const harness::Batch& batch, const api::Call& call, const harnes
   timing.phases.back().bytes = work.backward_bytes;
 }
 
-const std::map<std::string, benchmark::TimeUnit>& time_units() {
-  static const std::map<std::string, benchmark::TimeUnit> units{{"ns", benchmark::kNanosecond},
-                                                                {"us", benchmark::kMicrosecond},
-                                                                {"ms", benchmark::kMillisecond},
-                                                                {"s", benchmark::kSecond}};
-  return units;
-}
-
-void pass_to_google_benchmark(std::string flag) {
-  static std::string program = "rnntlab";  // Google Benchmark keeps the pointer.
-  static std::string current_flag;
-  current_flag = flag;
-  std::array arguments{program.data(), flag.data()};
-  int count = arguments.size();
-  // On a value that it does not take, it calls this to print its usage, and would then exit with status 0.
-  const auto refuse = [] { throw UsageError("{}: is not a value that Google Benchmark takes", current_flag); };
-  benchmark::Initialize(&count, arguments.data(), refuse);
-  if (count > 1) throw UsageError("unknown flag or argument '{}'; see rnntlab bench --help", flag);
-}
-
-/// One iteration to a repetition, so that every sample is kept. Left to choose, Google Benchmark would count only the
-/// kernel's time toward its minimum, and ask a 10 us kernel for 50,000 cache flushes.
-Json run_repetitions(const std::string& name, int repetitions, const std::string& unit,
-                     const std::function<double()>& sample) {
-  benchmark::ClearRegisteredBenchmarks();
-  std::exception_ptr failure;
-  const auto body = [&](benchmark::State& state) {
-    while (state.KeepRunning()) {
-      try {
-        state.SetIterationTime(failure ? 0 : sample());
-      } catch (...) {
-        failure = std::current_exception();
-      }
-    }
-  };
-  benchmark::RegisterBenchmark(name.c_str(), body)  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it owns them.
-      ->UseManualTime()
-      ->Iterations(1)
-      ->Repetitions(repetitions)
-      ->Unit(time_units().at(unit));
-  std::ostringstream text;
-  benchmark::JSONReporter reporter;
-  reporter.SetOutputStream(&text);
-  benchmark::RunSpecifiedBenchmarks(&reporter, ".");
-  benchmark::ClearRegisteredBenchmarks();
-  if (failure) std::rethrow_exception(failure);
-
-  Json document = Json::parse(text.str());
-  // Result files get published, and these two name the user's machine and folders.
-  document["context"].erase("host_name");
-  document["context"].erase("executable");
-  return document;
-}
-
-std::string printable(std::string name) {
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
-  return name;
-}
-
 }  // namespace
-
-BenchOptions read_benchmark_flags(const std::vector<std::string>& flags) {
-  BenchOptions options;
-  for (const std::string& flag : flags) {
-    const std::size_t equals = flag.find('=');
-    const std::string name = flag.substr(0, equals);
-    const std::string value = equals == std::string::npos ? "" : flag.substr(equals + 1);
-    if (name == "--benchmark_repetitions") {
-      options.repetitions = harness::parse_number<int>(value).value_or(0);
-      if (options.repetitions < 1 || options.repetitions > kMostSamples) {
-        throw UsageError("{}: expected =COUNT, from 1 to {}", flag, kMostSamples);
-      }
-    } else if (name == "--benchmark_filter") {
-      options.filter = value;
-      passes_filter(options, "");
-    } else if (name == "--benchmark_out") {
-      throw UsageError("{}: use --out, whose file is in Google Benchmark's format too", flag);
-    } else if (name == "--benchmark_min_time" || name == "--benchmark_list_tests" || name == "--benchmark_format") {
-      throw UsageError("{}: has no meaning here; --benchmark_repetitions=COUNT sets how long a case is timed", flag);
-    } else if (name == "--benchmark_time_unit") {
-      if (!time_units().contains(value)) throw UsageError("{}: expected =ns, =us, =ms or =s", flag);
-      options.time_unit = value;
-    } else if (name == "--benchmark_min_warmup_time") {
-      // Google Benchmark would warm up by calling the timed body, whose every call is a sample.
-      options.warmup_seconds = harness::parse_number<double>(value).value_or(-1);
-      if (options.warmup_seconds < 0 || !std::isfinite(options.warmup_seconds))
-        throw UsageError("{}: expected =SECONDS, 0 or more", flag);
-    } else {
-      pass_to_google_benchmark(flag);
-    }
-  }
-  return options;
-}
-
-bool passes_filter(const BenchOptions& options, const std::string& name) {
-  if (options.filter.empty() || options.filter == "all") return true;
-  const bool negated = options.filter.starts_with('-');
-  try {
-    return std::regex_search(name, std::regex(options.filter.substr(negated ? 1 : 0), std::regex::extended)) != negated;
-  } catch (const std::regex_error& error) {
-    throw UsageError("--benchmark_filter={}: {}", options.filter, error.what());
-  }
-}
 
 Json time_backend(const api::Kernel& backend, const harness::Oracle& oracle, const harness::RunOptions& run_options,
                   const BenchOptions& options, harness::Result& result) {
@@ -255,7 +142,7 @@ Json time_backend(const api::Kernel& backend, const harness::Oracle& oracle, con
   };
   // So that what is judged can only have come from the timed runs.
   placement.poison_outputs();
-  Json document = run_repetitions(printable(harness::benchmark_name(result.spec, result.backend)),
+  Json document = run_repetitions(harness::benchmark_name(result.spec, result.backend),
                                   options.repetitions > 0 ? options.repetitions : std::max(affordable, kFewestSamples),
                                   options.time_unit, take_sample);
   note_throttling();

@@ -6,6 +6,7 @@
 
 #include "harness/cases/case_spec.hpp"
 #include "harness/cases/input_shape.hpp"
+#include "harness/cases/stored_floats.hpp"
 
 namespace rnntlab::harness {
 

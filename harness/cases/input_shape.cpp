@@ -1,20 +1,8 @@
 #include "harness/cases/input_shape.hpp"
 
-#include <algorithm>
-
-#include "api/elements.hpp"
+#include <stdexcept>
 
 namespace rnntlab::harness {
-namespace {
-
-template <class Work>
-void with_stored_type(api::DataType type, const Work& work) {
-  if (type == api::DataType::kInt32) return work(std::int32_t{});
-  if (type == api::DataType::kInt64) return work(std::int64_t{});
-  cpu::with_element(static_cast<ElementType>(type), work);
-}
-
-}  // namespace
 
 InputShape input_shape(const api::Call& call, std::size_t tensor) {
   const api::OperationInfo& operation = call.operation();
@@ -83,27 +71,6 @@ std::vector<InputShape> input_shapes(const api::Call& call) {
     shapes.push_back(input_shape(call, i));
   }
   return shapes;
-}
-
-void store_floats(api::DataType type, const float* values, std::int64_t count, void* elements) {
-  with_stored_type(type, [&]<class Element>(Element) {
-    std::transform(values, values + count, static_cast<Element*>(elements),
-                   [](float value) { return static_cast<Element>(value); });
-  });
-}
-
-void load_floats(api::DataType type, const void* elements, std::int64_t count, float* values) {
-  with_stored_type(type, [&]<class Element>(Element) {
-    const auto* first = static_cast<const Element*>(elements);
-    std::transform(first, first + count, values, [](Element element) { return static_cast<float>(element); });
-  });
-}
-
-void round_floats(api::DataType type, float* values, std::int64_t count) {
-  if (type == api::DataType::kFloat32) return;
-  with_stored_type(type, [&]<class Element>(Element) {
-    for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(static_cast<Element>(values[i]));
-  });
 }
 
 }  // namespace rnntlab::harness

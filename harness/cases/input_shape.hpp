@@ -71,12 +71,4 @@ InputShape input_shape(const api::Call& call, std::size_t tensor);
 /// Of all the operation's inputs, the optional ones too, in the order of its tensors.
 std::vector<InputShape> input_shapes(const api::Call& call);
 
-/// Rows travel as floats, which hold every integer of up to this magnitude.
-constexpr std::int64_t kLargestExactInteger = 1 << 24;
-
-// Between floats and the elements of a tensor in memory.
-void store_floats(api::DataType type, const float* values, std::int64_t count, void* elements);
-void load_floats(api::DataType type, const void* elements, std::int64_t count, float* values);
-void round_floats(api::DataType type, float* values, std::int64_t count);
-
 }  // namespace rnntlab::harness

@@ -1,15 +1,10 @@
 #pragma once
 
 #include "harness/cases/op.hpp"
+#include "harness/ops/grades.hpp"
 
 // What the losses over one tensor of scores have in common.
 namespace rnntlab::harness {
-
-/// The bounds on the cost and on a posterior that a lattice's own arithmetic gets, where no mask is in the way.
-Tolerance lattice_tolerance(double cost, double largest_log, Lengths lengths, Grade grade);
-
-/// The same for an utterance whose likely paths may cross masks, with the marks for a bound that is too wide.
-Tolerance graded_tolerance(double cost, double largest_log, double lowest_arc, Lengths lengths, Grade grade);
 
 /// A reference::Solution for each utterance, with the bounds of docs/verify.md.
 class LatticeAnswers : public Answers {

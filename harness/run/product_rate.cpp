@@ -1,8 +1,8 @@
 // The matrix product that a kernel's FLOP/s are set beside.
 #include <algorithm>
 
-#include "harness/cases/input_shape.hpp"
 #include "harness/cases/random.hpp"
+#include "harness/cases/stored_floats.hpp"
 #include "harness/run/device.hpp"
 
 namespace rnntlab::harness {
