@@ -70,6 +70,25 @@ TEST_F(GeneralCall, RunsForwardAndBackwardApartInTheWorkspaceThatItAsksFor) {
   EXPECT_EQ(gradients, (std::vector{-1.0F, 1.0F, 1.0F, -1.0F}));
 }
 
+TEST_F(GeneralCall, TakesPackedBoundsWhoseProductOverflows) {
+  constexpr std::int64_t kUtterances = 128;
+  const std::vector<float> log_probs(2 * kUtterances, -1);
+  const std::vector<int> frame_lengths(kUtterances, 1);
+  const std::vector<int> label_lengths(kUtterances, 0);
+  std::vector<float> costs(kUtterances);
+  Call call("cpu-gather", "packed-gather");
+  call.tensor("scores", RNNTLAB_TYPE_F32, log_probs.data(), {kUtterances, 2})
+      .tensor("frame_lengths", RNNTLAB_TYPE_I32, frame_lengths.data(), {kUtterances})
+      .tensor("label_lengths", RNNTLAB_TYPE_I32, label_lengths.data(), {kUtterances})
+      .tensor("costs", RNNTLAB_TYPE_F32, costs.data(), {kUtterances})
+      .choice("input", "log-probs")
+      .option("T", kMaxExtent)
+      .option("U", kMaxExtent);
+  workspace.resize(1 << 17);
+  ASSERT_EQ(call.workspace(workspace.data(), workspace.size()).run().message, "");
+  for (const float own : costs) EXPECT_FLOAT_EQ(own, 1);
+}
+
 TEST_F(GeneralCall, AlignsAndTakesStrides) {
   const std::vector<float> padded{0, -9, NAN, -9, 0};
   int frame = 9;

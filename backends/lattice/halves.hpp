@@ -6,7 +6,7 @@
 // What the RNN-T and CTC lattices have in common on the CPU.
 namespace rnntlab::cpu {
 
-/// Calls `visit(task)` for each of `tasks` passes over the problem's lattices.
+/// Calls `visit(task)` for each of `tasks` passes over some lattices, on several threads if they have enough `cells`.
 template <class Visit>
 void for_each_lattice(std::int64_t tasks, std::int64_t cells, const Visit& visit) {
   constexpr std::int64_t kCellsWorthAThread = 2048;
@@ -17,8 +17,7 @@ void for_each_lattice(std::int64_t tasks, std::int64_t cells, const Visit& visit
 /// Calls `visit(n, is_first)` for both halves of each utterance.
 template <class Visit>
 void for_each_half(const core::LatticeProblem& problem, const Visit& visit) {
-  for_each_lattice(2 * problem.utterances, problem.utterances * problem.frames * problem.columns,
-                   [&](std::int64_t task) { visit(task / 2, task % 2 == 0); });
+  for_each_lattice(2 * problem.utterances, problem.cells(), [&](std::int64_t task) { visit(task / 2, task % 2 == 0); });
 }
 
 /// Pairwise, so that the rounding error does not grow with the number of columns.
