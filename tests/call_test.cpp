@@ -89,6 +89,18 @@ TEST_F(GeneralCall, TakesPackedBoundsWhoseProductOverflows) {
   for (const float own : costs) EXPECT_FLOAT_EQ(own, 1);
 }
 
+TEST_F(GeneralCall, PackedGatherNeedsTheUsualWorkspaceOnceItKnowsItsLabels) {
+  constexpr std::int64_t kCells = 32 * 1000 * 100;
+  Call call("cpu-gather", "packed-gather");
+  call.tensor("scores", RNNTLAB_TYPE_F32, nullptr, {kCells, 2})
+      .tensor("frame_lengths", RNNTLAB_TYPE_I32, nullptr, {32})
+      .tensor("label_lengths", RNNTLAB_TYPE_I32, nullptr, {32})
+      .choice("input", "log-probs");
+  std::size_t bytes = 0;
+  ASSERT_EQ(call.option("packed_labels", 32 * 99).workspace_bytes(bytes).message, "");
+  EXPECT_EQ(bytes / kCells, 28U);
+}
+
 TEST_F(GeneralCall, AlignsAndTakesStrides) {
   const std::vector<float> padded{0, -9, NAN, -9, 0};
   int frame = 9;
