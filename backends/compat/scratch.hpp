@@ -28,8 +28,7 @@ class Scratch {
   static cudaMemPool_t pool() {
     static std::mutex mutex;
     static std::map<int, cudaMemPool_t> pools;
-    int device = 0;
-    RNNTLAB_CUDA_CHECK(cudaGetDevice(&device));
+    const int device = cuda::current_device();
     const std::lock_guard lock(mutex);
     if (pools.contains(device)) return pools[device];
 

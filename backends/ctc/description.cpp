@@ -73,7 +73,7 @@ CtcProblem decode_ctc_call(const api::Call& call, api::Pass pass) {
 }
 
 Status check_spans(const TokenSpans& spans, bool has_labels) {
-  const bool needs_ends = spans.confidences != nullptr || spans.path != nullptr || spans.frame_scores != nullptr;
+  const bool needs_ends = wants_more_than_ends(spans);
   return first_failure({check_pointer("ends", spans.ends, sizeof(std::int32_t), has_labels && needs_ends),
                         check_pointer("confidences", spans.confidences, sizeof(float), false),
                         check_pointer("path", spans.path, sizeof(std::int32_t), false),

@@ -24,6 +24,11 @@ struct CtcProblem : LatticeProblem {
 
 CtcProblem decode_ctc_call(const api::Call& call, api::Pass pass);
 
+/// Whether any output but the ends is wanted. Those need the ends, and the scores along the path.
+inline bool wants_more_than_ends(const TokenSpans& spans) {
+  return spans.confidences != nullptr || spans.path != nullptr || spans.frame_scores != nullptr;
+}
+
 Status check_spans(const TokenSpans& spans, bool has_labels);
 
 /// Two rows of a gradient must not overlap: one axis has to step over the whole of the other.

@@ -252,8 +252,7 @@ Status CtcStream::finish(float* cost, const Alignment& alignment, const TokenSpa
                                     core::check_alignment(alignment, state.ids.size() > 1),
                                     core::check_spans(api::sized(spans), state.ids.size() > 1)});
     const Arrays& arrays = state.arrays;
-    const bool needs_scores = spans.confidences != nullptr || spans.path != nullptr || spans.frame_scores != nullptr;
-    if (checked.ok() && needs_scores && arrays.kept_ids == 0)
+    if (checked.ok() && core::wants_more_than_ends(spans) && arrays.kept_ids == 0)
       checked = invalid("spans", "a stream that start_with_spans began", "one that start began");
     if (!checked.ok()) return checked;
     state.upload_lengths(state.frames_taken);

@@ -63,12 +63,6 @@ Gpu describe() {
   return limits == nullptr ? gpu : limited(gpu, limits);
 }
 
-int current_device() {
-  int device = 0;
-  RNNTLAB_CUDA_CHECK(cudaGetDevice(&device));
-  return device;
-}
-
 }  // namespace
 
 int device_attribute(cudaDeviceAttr attribute) {

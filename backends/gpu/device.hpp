@@ -10,6 +10,12 @@
 // The current device, as the driver reports it.
 namespace rnntlab::cuda {
 
+inline int current_device() {
+  int device = 0;
+  RNNTLAB_CUDA_CHECK(cudaGetDevice(&device));
+  return device;
+}
+
 int device_attribute(cudaDeviceAttr attribute);
 
 /// Whether our kernels can run on it, and if not, why.

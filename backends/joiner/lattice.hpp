@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "api/arena.hpp"
-#include "api/nvtx_range.hpp"
+#include "api/phase.hpp"
 #include "joiner/dropout.hpp"
 #include "joiner/problem.hpp"
 #include "lattice/scaled.hpp"
@@ -14,6 +14,7 @@
 
 namespace rnntlab::joiner {
 
+using core::in_phase;
 using Arcs = core::ArcPair<float>;
 
 constexpr int kNoLabel = -1;
@@ -170,13 +171,5 @@ struct Transcripts {
     lattice.bounded_frame_counts[n] = lattice.unsettled_frame_counts[n] = kSkipped;
   }
 };
-
-/// Runs `work` under a name that Nsight and the problem's observer see.
-template <class Work>
-void in_phase(const Problem& problem, const char* name, const Work& work) {
-  const core::NvtxRange range(name);
-  if (problem.observer != nullptr) problem.observer->begin_phase(name);
-  work();
-}
 
 }  // namespace rnntlab::joiner

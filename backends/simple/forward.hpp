@@ -21,17 +21,6 @@ RNNTLAB_HOST_DEVICE double log_sum_exp(const Lanes& lanes, int classes, const Lo
   return sum == 0 ? 0 : maximum + log(sum);
 }
 
-/// Stands for the lanes in a step that has one thread for its item.
-struct LoneLane {
-  static constexpr int kCount = 1;
-  int index = 0;
-
-  template <class Combine>
-  RNNTLAB_HOST_DEVICE double reduce(double value, Combine /*combine*/) const {
-    return value;
-  }
-};
-
 /// For each row of the am, and then each of the lm.
 template <class Element>
 struct Exponentiate {
@@ -125,7 +114,7 @@ struct ReadNode {
     const auto logit = [&](int v) { return view.joint_logit(am_row, lm_row, v); };
     const float sum = view.sums[index];
     const double log_sum =
-        sum < kFaintSum ? log_sum_exp(LoneLane{}, view.classes, logit) : log(static_cast<double>(sum));
+        sum < kFaintSum ? log_sum_exp(core::OneLane{}, view.classes, logit) : log(static_cast<double>(sum));
     view.log_sums[index] = log_sum;
 
     // A term with a scale of 0 is left out, since 0 times -inf would be NaN.

@@ -4,6 +4,7 @@
 
 #include "api/elements.hpp"
 #include "rows/for_each_row.hpp"
+#include "steps/combine.hpp"
 
 // Much of a loss is *steps*: work on one item, or on one row, that does not depend on the other items. A step is a
 // struct with a call operator, written once for both devices. OnCpu and OnGpu run it over all the items.
@@ -11,23 +12,6 @@
 // A step on a row is given *lanes*, which are the threads that share the row. Lane i takes elements i, i + kCount and
 // so on, and the lanes then combine what they found. A CPU has one lane to a row, and a GPU has a warp of 32.
 namespace rnntlab::cpu {
-
-struct OneLane {
-  static constexpr int kCount = 1;
-  int index = 0;
-
-  /// Each of these must be called by all the lanes together. `scan` combines the values of the lanes up to this one.
-  template <class Value, class Combine>
-  Value reduce(Value value, Combine /*combine*/) const {
-    return value;
-  }
-  template <class Value, class Combine>
-  Value scan(Value value, Combine /*combine*/) const {
-    return value;
-  }
-  /// Makes each lane's writes to memory visible to the others.
-  void synchronise() const {}
-};
 
 struct OnCpu {
   /// Calls `step(i)` for each i below `count`.
@@ -40,7 +24,7 @@ struct OnCpu {
   /// Calls `step(row, lanes)` for each row. `width` is about how many elements a row has.
   template <class Step>
   void for_each_row(std::int64_t rows, std::int64_t width, const Step& step) const {
-    cpu::for_each_row(rows, width, [&](std::int64_t row) { step(row, OneLane{}); });
+    cpu::for_each_row(rows, width, [&](std::int64_t row) { step(row, core::OneLane{}); });
   }
 
   /// The same for rows that are few and long, such as an utterance's frames. A GPU gives each a whole block of lanes.

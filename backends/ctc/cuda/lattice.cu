@@ -184,8 +184,7 @@ __device__ void run_half(const CtcJob& job) {
 
 __global__ void __launch_bounds__(wavefront_threads<CtcRecursion>(), 1)
     recursion_kernel(core::BatchIndex batch, core::CtcWorkspace workspace, bool keep_shares) {
-  await_previous_kernel();
-  admit_next_kernel();
+  follow_previous_kernel();
   const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
   run_half<CtcRecursion>({batch, workspace, half, keep_shares, {}});
 }

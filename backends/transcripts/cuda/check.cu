@@ -22,8 +22,7 @@ namespace {
 Slot& acquire_slot() {
   static std::mutex mutex;
   static auto& slots = *new std::list<Slot>;
-  int device = 0;
-  RNNTLAB_CUDA_CHECK(cudaGetDevice(&device));
+  const int device = cuda::current_device();
   const std::lock_guard lock(mutex);
   for (Slot& slot : slots) {
     if (slot.device != device || slot.is_held || cudaEventQuery(slot.written) != cudaSuccess) continue;
