@@ -7,18 +7,12 @@
 
 namespace rnntlab::cuda {
 
-class Error : public std::runtime_error {
- public:
-  Error(cudaError_t code, const char* expression, const char* file, int line)
-      : std::runtime_error(std::string(expression) + " failed at " + file + ":" + std::to_string(line) + ": " +
-                           cudaGetErrorString(code)) {}
-};
-
 inline void check(cudaError_t code, const char* expression, const char* file, int line) {
   if (code == cudaSuccess) return;
   // Reported here, so it must not be found again by the next caller of cudaGetLastError.
   static_cast<void>(cudaGetLastError());
-  throw Error(code, expression, file, line);
+  throw std::runtime_error(std::string(expression) + " failed at " + file + ":" + std::to_string(line) + ": " +
+                           cudaGetErrorString(code));
 }
 
 }  // namespace rnntlab::cuda

@@ -50,8 +50,6 @@ struct BlockLanes {
     return index < kWarpSize ? value : combine(over_warps(index / kWarpSize, totals, combine), value);
   }
 
-  __device__ void synchronise() const { __syncthreads(); }
-
  private:
   __device__ WarpLanes warp() const { return {index % kWarpSize}; }
 

@@ -27,7 +27,7 @@ class CpuRnnt final : public api::Kernel {
     if (pass == Pass::kAlign) {
       if (is_packed(problem.layout)) sum_offsets(plan);
       cpu::read_log_scores(plan);
-      return cpu::align(plan, problem.alignment);
+      return cpu::align(plan);
     }
     if (pass != Pass::kBackward) {
       if (is_packed(problem.layout)) core::in_phase(problem, core::kOffsetsPhase, [&] { sum_offsets(plan); });

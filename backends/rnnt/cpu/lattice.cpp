@@ -155,7 +155,8 @@ void flow(const core::Plan& plan, bool want_posteriors) {
   });
 }
 
-void align(const core::Plan& plan, const Alignment& alignment) {
+void align(const core::Plan& plan) {
+  const Alignment& alignment = plan.problem.alignment;
   std::fill_n(alignment.frames, plan.batch.label_slots(), -1);
   for_each_lattice(plan.batch.utterances(), plan.batch.cells(), [&](std::int64_t n) {
     const Lattice lattice(plan, n);

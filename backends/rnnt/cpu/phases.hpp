@@ -19,6 +19,6 @@ void write_gradients(const core::Plan& plan);
 
 /// For an alignment: scores to arcs as log scores, and those to best paths.
 void read_log_scores(const core::Plan& plan);
-void align(const core::Plan& plan, const Alignment& alignment);
+void align(const core::Plan& plan);
 
 }  // namespace rnntlab::cpu

@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(wavefront_threads<BestPath>(), 1)
 
 }  // namespace
 
-void align(const core::Plan& plan, const Alignment& alignment) {
+void align(const core::Plan& plan) {
+  const Alignment& alignment = plan.problem.alignment;
   const core::LatticeProblem& problem = plan.problem;
   const bool logits = problem.input == InputKind::kLogits;
   if (logits) normalise_logits(plan);

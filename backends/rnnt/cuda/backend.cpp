@@ -24,7 +24,7 @@ class CudaRnnt final : public cuda::CudaKernel {
     const core::Plan plan(problem, core::WorkspaceNeeds::of(problem, pass, DeviceKind::kCuda));
     if (pass == Pass::kAlign) {
       if (is_packed(problem.layout)) cuda::sum_offsets(plan);
-      return cuda::align(plan, problem.alignment);
+      return cuda::align(plan);
     }
     const bool has_rows = !is_gathered(problem.layout);
     const bool logits = problem.input == InputKind::kLogits;

@@ -31,6 +31,6 @@ void write_log_prob_gradients(const core::Plan& plan);
 void write_logit_gradients(const core::Plan& plan);
 
 /// All of an alignment but its offsets.
-void align(const core::Plan& plan, const Alignment& alignment);
+void align(const core::Plan& plan);
 
 }  // namespace rnntlab::cuda
