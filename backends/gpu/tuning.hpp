@@ -1,7 +1,7 @@
 #pragma once
 
 // The tuning constants of the wavefront and of the kernels for rows. They were measured on sm_90. An operation with
-// constants of its own keeps them in a tuning.hpp in its folder.
+// constants of its own keeps them in its folder.
 namespace rnntlab::cuda {
 
 constexpr int kWarpSize = 32;

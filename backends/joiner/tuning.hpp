@@ -77,8 +77,8 @@ constexpr int kFewLogitsBlocksPerSm = 2;
 constexpr int kPlainPiecesInFlight = 4;
 constexpr int kConsumerReluPiecesInFlight = 10;
 constexpr int kConsumerTanhPiecesInFlight = 8;
-/// Frames that share one load of a column's predictor and label weights in the bound.
-constexpr int kBoundFramesPerThread = 4;
+/// Frames that share one load of a column's predictor and weights, in the bound and the durations without mma.
+constexpr int kFewLogitsFramesPerThread = 4;
 /// Duration logits that share one computation of the hidden values.
 constexpr int kDurationsAtOnce = 5;
 /// Rows that a thread loads at once while it sums an encoder or predictor gradient.

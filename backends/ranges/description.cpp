@@ -30,7 +30,7 @@ const api::OperationInfo& describe() {
     api::OperationInfo info("ranges", {{"T"}, {"U"}, {"R"}},
                             {{"blank_occupancies", kFloats},
                              {"label_occupancies", kFloats},
-                             {"labels", kIndices},
+                             {"labels", kIndices},  // In no layout, but the shared code asks for it by name.
                              {"frame_lengths", kIndices},
                              {"label_lengths", kIndices},
                              {"ranges", kInt64, api::Gradient::kNone, api::Role::kReport}},

@@ -33,7 +33,7 @@ struct Workspace {
   Arcs* arcs;                    ///< Per cell, skewed. Null where the recursion converts gathered scores by itself.
   Normaliser* normalisers;       ///< Per cell; logits.
   PerStep<Share>* shares;        ///< Per cell, in chunks of a column.
-  ArcPair<float>* posteriors;    ///< Per cell; layouts of V classes.
+  ArcPair<float>* posteriors;    ///< Per cell; on the CPU, and for layouts of V classes.
   Scaled* cut_alphas;            ///< Per column.
   Scaled* cut_betas;             ///< Per column.
   float* occupancies;            ///< CPU: per column, for each half.

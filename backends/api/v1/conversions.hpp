@@ -6,7 +6,7 @@
 // Between the first release's fixed structs, which know RNN-T and CTC, and a call of any operation.
 namespace rnntlab::v1 {
 
-/// The features that are now options.
+/// The features that a call gives as options.
 inline constexpr std::pair<Feature, const char*> kOptionFeatures[] = {{kFastEmit, "fastemit_lambda"},
                                                                       {kClamp, "clamp"},
                                                                       {kZeroInfinity, "zero_infinity"},

@@ -117,7 +117,7 @@ class RNNTLAB_API Backend {
   /// Limits beyond those that BackendInfo states.
   virtual Status check_limits(const Problem& problem) const;
 
-  /// Does the work for a checked problem. An exception becomes StatusCode::kFailed.
+  /// Does the work for a checked problem. A Refusal becomes StatusCode::kUnsupported, and another exception kFailed.
   virtual void execute(const Problem& problem, Pass pass) const = 0;
   virtual void execute_alignment(const Problem& problem, const Alignment& alignment) const;
 

@@ -8,7 +8,8 @@
 
 namespace rnntlab {
 
-/// Every built-in backend, those that cannot run on this machine too. They live as long as the program.
+/// Every built-in RNN-T and CTC backend, those that cannot run on this machine too. They live as long as the program.
+/// call.hpp reaches the other operations.
 RNNTLAB_API std::span<const Backend* const> backends();
 
 /// Null if no backend has this name.

@@ -81,7 +81,7 @@ typedef struct rnntlab_tape rnntlab_tape;
 
 RNNTLAB_API const char* rnntlab_version(void);
 
-/* The name of each built-in backend in turn, and null past the last. */
+/* The name of each built-in RNN-T and CTC backend in turn, and null past the last. call.h reaches the others. */
 RNNTLAB_API const char* rnntlab_backend_name(size_t index);
 
 /* These return RNNTLAB_OK or another status. */

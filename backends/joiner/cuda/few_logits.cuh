@@ -5,7 +5,7 @@
 // The logits of a few classes, for every live cell. Each hidden value is used only a few times, so it is never stored.
 namespace rnntlab::joiner::cuda {
 
-constexpr int kPatchFrames = kWarpThreads / kRowLanes * kBoundFramesPerThread;
+constexpr int kPatchFrames = kWarpThreads / kRowLanes * kFewLogitsFramesPerThread;
 
 /// Without tensor cores, for the whole warp. Its patch has one column. Eight lanes share the H values of four frames,
 /// so the predictor and the weight are loaded once for four cells. `finish(cell, products)` is called for each cell.
@@ -13,23 +13,23 @@ template <class Element, int kClasses, class Finish>
 __device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patch, const int (&classes)[kClasses],
                                              Finish finish) {
   const std::uint64_t seed = *plan.lattice.seed;
-  const int first_frame = lane() / kRowLanes * kBoundFramesPerThread;
+  const int first_frame = lane() / kRowLanes * kFewLogitsFramesPerThread;
   const auto cell_of = [&](int i) { return patch.cell(first_frame + i, 0); };
-  const Element* encoder_rows[kBoundFramesPerThread];
+  const Element* encoder_rows[kFewLogitsFramesPerThread];
 #pragma unroll
-  for (int i = 0; i < kBoundFramesPerThread; ++i) encoder_rows[i] = encoder_row<Element>(plan, cell_of(i));
-  float products[kBoundFramesPerThread][kClasses] = {};
+  for (int i = 0; i < kFewLogitsFramesPerThread; ++i) encoder_rows[i] = encoder_row<Element>(plan, cell_of(i));
+  float products[kFewLogitsFramesPerThread][kClasses] = {};
 #pragma unroll 1
   for (int k = lane() % kRowLanes * kPieceSize; k < plan.hidden_size; k += kPanelSide) {
     Stored<Element> stored_weights[kClasses];
 #pragma unroll
     for (int c = 0; c < kClasses; ++c) stored_weights[c] = weight_piece<Element>(plan, classes[c], k);
     const Stored<Element> predictor = load_input(plan, predictor_row<Element>(plan, patch.first), k);
-    Stored<Element> pieces[kBoundFramesPerThread];
+    Stored<Element> pieces[kFewLogitsFramesPerThread];
     load_inputs(
         plan, pieces, [&](int i) { return encoder_rows[i]; }, [&](int /*i*/) { return k; });
 #pragma unroll
-    for (int i = 0; i < kBoundFramesPerThread; ++i) {
+    for (int i = 0; i < kFewLogitsFramesPerThread; ++i) {
       const Piece sums = pieces[i].widened() + predictor.widened();
       const Piece hidden = hidden_piece<Element>(plan, sums, seed, cell_of(i), k).widened();
 #pragma unroll
@@ -43,14 +43,14 @@ __device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patc
   const int own = lane() % kRowLanes;
   float own_products[kClasses] = {};
 #pragma unroll
-  for (int i = 0; i < kBoundFramesPerThread; ++i) {
+  for (int i = 0; i < kFewLogitsFramesPerThread; ++i) {
 #pragma unroll
     for (int c = 0; c < kClasses; ++c) {
       const float sum = lane_sum<kRowLanes>(products[i][c]);
       if (i == own) own_products[c] = sum;
     }
   }
-  if (own < kBoundFramesPerThread && first_frame + own < patch.frames) finish(cell_of(own), own_products);
+  if (own < kFewLogitsFramesPerThread && first_frame + own < patch.frames) finish(cell_of(own), own_products);
 }
 
 /// Multiplies the hidden values by the weights of kShared classes from `first_class` on and, with kWithLabel, by those

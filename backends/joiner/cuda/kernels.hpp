@@ -3,7 +3,7 @@
 #include "gpu/description.hpp"
 #include "joiner/cuda/plan.hpp"
 
-// The joiner's kernels, in the order in which they run. Each function only queues work on the problem's stream.
+// The joiner's kernels, and what decides among them.
 namespace rnntlab::joiner::cuda {
 
 /// What every launch is given.
@@ -20,6 +20,15 @@ enum class Stage {
   kLayerGradients,  ///< That gradient times hidden, for the weight, and times the weight, for hidden.
 };
 
+/// Whether the build holds the wgmma kernels, and this GPU can run them.
+bool can_run_wgmma(const rnntlab::cuda::Gpu& gpu);
+/// Whether a tile of whole hidden rows fits in a wgmma kernel's shared memory.
+constexpr bool rows_fit(int hidden_size) { return hidden_size <= (kSharedSlots - kMinStreamingSlots) * kPanelSide; }
+/// Whether the wgmma forward also builds those rows itself.
+inline bool wgmma_builds_rows(const Plan& plan) { return rows_fit(plan.hidden_size) && plan.is_plain(); }
+
+// The kernels, in the order in which they run. Each function only queues work on the problem's stream.
+
 /// Copies the lengths, labels and seed, clears the counters, and lists the samples.
 void begin_forward(const Call& call);
 void pack_parameters(const Call& call);
@@ -31,12 +40,6 @@ void list_round(const Call& call, int round);
 /// With `for_backward`, also gives each row its RowGradient.
 void build_hidden(const Call& call, Chunk chunk, bool for_backward);
 void multiply_portably(const Call& call, Stage stage, Chunk chunk);
-/// Whether the build holds the wgmma kernels, and this GPU can run them.
-bool can_run_wgmma(const rnntlab::cuda::Gpu& gpu);
-/// Whether a tile of whole hidden rows fits in a wgmma kernel's shared memory.
-constexpr bool rows_fit(int hidden_size) { return hidden_size <= (kSharedSlots - kMinStreamingSlots) * kPanelSide; }
-/// Whether its forward also builds those rows itself.
-inline bool wgmma_builds_rows(const Plan& plan) { return rows_fit(plan.hidden_size) && plan.is_plain(); }
 /// For 16-bit elements.
 void multiply_with_wgmma(const Call& call, Stage stage, Chunk chunk);
 void store_arcs(const Call& call, Chunk chunk);

@@ -71,8 +71,8 @@ struct Tiling {
 /// A thread's 128 results. They lie in four rows of the tile, and lanes 4i to 4i + 3 share the same four rows.
 ///
 /// Each half of the tile's rows has the layout of one wgmma. In a half, warp w has rows 16w to 16w + 15. In each eight
-/// columns of those, it has the layout of one mma: lane 4i + j holds columns 2j and 2j + 1 of row i, and then of row i
-/// + 8.
+/// columns of those, it has the layout of one mma: lane 4i + j holds columns 2j and 2j + 1 of row i, and then those of
+/// row i + 8.
 struct Accumulators {
   static constexpr int kRows = 4;
   static constexpr int kPieces = 4;

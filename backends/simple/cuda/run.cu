@@ -7,7 +7,7 @@
 namespace rnntlab::simple {
 namespace {
 
-/// A lattice has few columns, so a tile has its short side along them.
+/// A tile's short side lies along the lattice's columns, which are few. For the am's gradient it lies along the frames.
 constexpr int kLongSide = 64;
 constexpr int kShortSide = 32;
 constexpr int kPatchSide = 4;

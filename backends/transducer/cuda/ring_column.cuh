@@ -20,8 +20,7 @@
 // A warp has a scheduler to itself, so a step takes as long as its instructions do. Three things keep them few:
 //
 // - The ring has R rows, one more than the longest arc crosses diagonals, and it is stored twice in a row. A step
-// writes
-//   rows r and r + R, and reads row r + R - d, which needs no wrapping round.
+//   writes rows r and r + R, and reads row r + R - d, which needs no wrapping round.
 // - No arc is tested for where it leads. The ring holds zero wherever there is no node, and has a column of zeros
 //   before thread 0. For the betas, the end of the lattice is a value of one at step -1.
 // - Arcs do not depend on earlier steps, so each thread copies its own into *stages* some steps ahead. An arc that has

@@ -25,8 +25,8 @@
 // been built. Where two runs meet, both blocks build the same rows, and anything that both write is the same bytes.
 namespace rnntlab::joiner::cuda {
 
-/// Where a tile of hidden rows lies. A consumer may build the rows two after those that are being loaded, but not
-/// before it has multiplied the rows three before. So a ring of three tiles is never overwritten too early.
+/// Where the hidden rows' tile number `row` lies. In a ring of three, building tile r overwrites tile r - 3. A consumer
+/// builds tile r only after a turn in tile r - 3 or a later one, so that tile has already been loaded.
 __device__ __forceinline__ int stored_tile(const Plan& plan, int row) {
   return plan.forward.has_rings ? static_cast<int>(blockIdx.x) * kRingTiles + row % kRingTiles : row;
 }
