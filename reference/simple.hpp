@@ -2,7 +2,7 @@
 
 #include "reference/factors.hpp"
 
-// The simple and smoothed losses of Kuang et al. (2022), and the choice of pruning ranges.
+// The simple and smoothed losses of Kuang et al. (2022).
 namespace rnntlab::reference {
 
 struct SimpleUtterance {
@@ -30,9 +30,5 @@ SimpleSolution solve_simple(const SimpleUtterance& utterance, const Variant& var
 Row log_unigram_of(const Grid& lm);
 /// From the gradient of that to the gradient of the rows.
 Grid through_log_unigram(const Grid& lm, const Row& gradient);
-
-/// Where each of `padded_frames` ranges starts. The occupancies are (frames, labels + 1) and (frames, labels).
-std::vector<int> choose_range_starts(const Grid& blanks, const Grid& labels, int padded_frames, int padded_columns,
-                                     int width, Topology topology);
 
 }  // namespace rnntlab::reference

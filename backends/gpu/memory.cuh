@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "gpu/arithmetic.hpp"
 #include "gpu/tuning.hpp"
-#include "lattice/scaled.hpp"
 
 // Wide and asynchronous memory accesses.
 namespace rnntlab::cuda {

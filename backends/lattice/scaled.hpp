@@ -3,8 +3,8 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
+#include "gpu/arithmetic.hpp"
 #include "rnntlab/export.h"
 
 // The lattice's arithmetic, shared by the CPU and CUDA backends. A probability is a float mantissa times a power of
@@ -25,54 +25,6 @@ constexpr std::int32_t kExponentLimit = 1 << 28;
 /// The same for one log-prob. `from_log` rounds by adding a constant, which is exact only up to 1.4e6.
 constexpr float kLogLimit = 1e6F;
 constexpr float kLog2E = 1.44269502162933349609375F;
-
-template <class To, class From>
-RNNTLAB_HOST_DEVICE To same_bits(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(To));
-  return to;
-}
-
-template <class Number>
-RNNTLAB_HOST_DEVICE Number larger(Number a, Number b) {
-  return a > b ? a : b;
-}
-
-template <class Number>
-RNNTLAB_HOST_DEVICE Number smaller(Number a, Number b) {
-  return a < b ? a : b;
-}
-
-RNNTLAB_HOST_DEVICE float larger_or_nan(float x, float floor) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  float result;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(x), "f"(floor));
-  return result;
-#else
-  return x < floor ? floor : x;
-#endif
-}
-
-RNNTLAB_HOST_DEVICE float fast_exp2(float x) {
-#ifdef __CUDA_ARCH__
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
-#else
-  return std::exp2(x);
-#endif
-}
-
-RNNTLAB_HOST_DEVICE float fast_divide(float a, float b) {
-#ifdef __CUDA_ARCH__
-  float inverse;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
-  return a * inverse;
-#else
-  return a / b;
-#endif
-}
 
 template <class Value = Scaled>
 RNNTLAB_HOST_DEVICE Value zero() {

@@ -3,7 +3,7 @@
 
 #include "harness/ops/pruning.hpp"
 #include "harness/usage_error.hpp"
-#include "reference/simple.hpp"
+#include "reference/ranges.hpp"
 
 namespace rnntlab::harness {
 namespace {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "joiner/cpu/plan.hpp"
+#include "joiner/transcripts.hpp"
 
 namespace rnntlab::joiner::cpu {
 namespace {

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "joiner/cuda/threads.cuh"
+#include "joiner/transcripts.hpp"
 
 namespace rnntlab::joiner::cuda {
 namespace {
