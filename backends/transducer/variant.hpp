@@ -23,7 +23,7 @@ struct Variant {
   bool hat = false;
 
   /// Reads whichever of these options the call's operation has.
-  static Variant of(const api::Call& call);
+  RNNTLAB_API static Variant of(const api::Call& call);
 
   /// Whether it is plain RNN-T, which has quicker kernels of its own.
   bool is_plain() const {

@@ -125,3 +125,14 @@ def test_too_few_packed_labels(device):
     assert rnnt_loss(*batch, blank=0, reduction="none", check=False).isnan().tolist() == [False, True, True, True]
     with pytest.raises(ValueError, match="there are 1 labels, but the label lengths add up to 4"):
         align(*batch)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("is_transformed", [False, True])
+@pytest.mark.parametrize(("loss", "option"), [(tdt_loss, "durations"), (rnnt_loss, "big_blank_durations")])
+def test_too_many_durations_are_refused_on_every_route(dtype, is_transformed, loss, option):
+    def cost(logits):
+        return loss(logits, torch.tensor([[1]]), [3], [1], blank=-1, **{option: range(1, 41)})
+
+    with pytest.raises(ValueError, match=f"{option}: expected at most 16 of them, got 40"):
+        (torch.func.grad(cost) if is_transformed else cost)(torch.zeros(1, 3, 2, 50, dtype=dtype))
