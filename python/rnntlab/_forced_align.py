@@ -109,7 +109,7 @@ class StreamingAligner:
         if labels.dim() != 1:
             raise InputError(f"targets: expected one utterance's, as (L), got shape {tuple(labels.shape)}")
         on_gpu = torch.device(device).type == "cuda"
-        self._native = _losses.CtcStream(labels.clamp(-1, 2**30).tolist(), blank, max_frames, from_logits, on_gpu)
+        self._native = _losses.CtcStream(labels.clamp(-1, 2**30).tolist(), blank, max_frames, bool(from_logits), on_gpu)
         self._workspace = torch.empty(self._native.workspace_bytes(), dtype=torch.uint8, device=device)
         self._stream = torch.cuda.current_stream(self._workspace.device) if on_gpu else None
         self._labels = len(labels)

@@ -82,6 +82,9 @@ class Loss:
         """
         tensors = tuple(batch.tensors.values())
         first = tensors[0]
+        # A caller's flag may be a number or None, and the binding takes only a bool.
+        check, inplace = bool(check), bool(inplace)
+        # `_Direct` runs only the kernels, which take no float64.
         if needs_operators(*tensors) or first.dtype == torch.float64:
             operator = self.operators.checked_forward if check else self.operators.forward
             costs, *reports, _ = operator(*tensors, **batch.options, formula=self.operators.formula)

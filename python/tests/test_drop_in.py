@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from batches import assert_close, concatenated, ctc_batch, packed, rnnt_batch, with_gradient
@@ -73,6 +74,15 @@ def test_ctc_takes_float_targets_columns_of_lengths_and_numbers_as_flags(device)
 def test_rnnt_takes_a_number_as_a_flag(device):
     batch = rnnt_batch(device)
     assert rnnt_loss(*batch, fused_log_softmax=0) == rnnt_loss(*batch, fused_log_softmax=False) != rnnt_loss(*batch)
+
+
+@pytest.mark.parametrize("flag", [0, 1, None, np.True_])
+@pytest.mark.parametrize("name", ["check", "inplace"])
+def test_our_own_flags_may_be_anything_with_a_truth_value(device, name, flag):
+    logits, *rest = rnnt_batch(device)
+    wanted = with_gradient(rnnt_loss, logits, *rest)
+    assert_close(with_gradient(lambda x: rnnt_loss(x.clone(), *rest, **{name: flag}), logits), wanted, 0)
+    assert rnnt_loss(logits.detach(), *rest, **{name: flag}) == wanted[0]
 
 
 def test_a_lazily_negated_view_has_its_own_values(device):
