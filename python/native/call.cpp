@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <optional>
+#include <memory>
 
 #include "api/registry.hpp"
 #include "api/transcript_check.hpp"
@@ -162,16 +162,16 @@ class Call {
     return nb::tuple(results);
   }
 
-  bool is_checked() const { return pending_check_.has_value() || statuses_.is_valid(); }
+  /// Whether a check has begun whose answer has not been asked for.
+  bool has_pending_check() const { return pending_check_ != nullptr || statuses_.is_valid(); }
 
   /// Whether any utterance has a bad length, label or range. It waits until the GPU has found out.
-  bool finds_fault() const {
-    if (statuses_) {
-      const auto statuses = nb::cast<std::vector<UtteranceStatusNumber>>(statuses_.attr("tolist")());
-      return std::ranges::max(statuses) >= static_cast<UtteranceStatusNumber>(UtteranceStatus::kBadLength);
-    }
-    const nb::gil_scoped_release released;
-    return pending_check_.has_value() && pending_check_->finds_fault();
+  bool finds_fault() {
+    if (await_check()) found_fault_ = true;
+    // Autograd may keep this call for long, and no other call could use the check's pinned memory meanwhile.
+    pending_check_.reset();
+    statuses_.reset();
+    return found_fault_;
   }
 
   /// `saved` is the inputs and then the workspace. Returns a gradient for each input that is `needed`, and None for the
@@ -200,12 +200,23 @@ class Call {
  private:
   using UtteranceStatusNumber = std::underlying_type_t<UtteranceStatus>;
 
+  bool await_check() const {
+    if (statuses_) {
+      const auto statuses = nb::cast<std::vector<UtteranceStatusNumber>>(statuses_.attr("tolist")());
+      return std::ranges::max(statuses) >= static_cast<UtteranceStatusNumber>(UtteranceStatus::kBadLength);
+    }
+    // Two threads may run one backward, and the other may let go of the check while this one waits.
+    const auto check = pending_check_;
+    const nb::gil_scoped_release released;
+    return check != nullptr && check->finds_fault();
+  }
+
   /// The check that runs ahead knows only padded layouts. A packed one's faults are read from the pass's statuses.
   void start_check(BoundPass& bound, int fewest_frames) {
     if (bound.call.layout().name == "compact") {
       statuses_ = bound.add_output(api::index_named(bound.infos(), "statuses"));
     } else {
-      pending_check_.emplace(device_of(bound.first()), bound.call, fewest_frames);
+      pending_check_ = std::make_shared<transcripts::PendingCheck>(device_of(bound.first()), bound.call, fewest_frames);
     }
   }
 
@@ -234,8 +245,9 @@ class Call {
 
   api::Call call_;
   nb::object takes_strides_;
-  std::optional<transcripts::PendingCheck> pending_check_;
+  std::shared_ptr<const transcripts::PendingCheck> pending_check_;
   Tensor statuses_;
+  bool found_fault_ = false;
 };
 
 /// Refuses sizes and options that do not go together.
@@ -270,7 +282,7 @@ void bind_call(nb::module_& module) {
   nb::class_<Call>(module, "Call")
       .def(nb::init<std::string_view, const nb::dict&, nb::object>())
       .def("run", &Call::run)
-      .def("is_checked", &Call::is_checked)
+      .def("has_pending_check", &Call::has_pending_check)
       .def("finds_fault", &Call::finds_fault)
       .def("backward", &Call::backward);
   module.def("check_options", check_options);

@@ -55,7 +55,7 @@ class Calls:
             return self.reference.costs(batch, found), inputs[0].new_empty(workspace_bytes, dtype=torch.uint8)
         call = self.call(batch.options, inputs[0])
         results = call.run(which, inputs, check, self.fewest_frames, workspace_bytes)
-        if call.is_checked():
+        if call.has_pending_check():
             self.finish_check(batch, call)
         return results
 

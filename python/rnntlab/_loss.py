@@ -96,7 +96,7 @@ class Loss:
         # A parameter must outlive its step.
         step = _Step(self, call, batch.options, check, reduction, inplace and type(first) is Tensor)
         outputs: tuple[Tensor, ...] = _apply_direct(step, *tensors)
-        if call.is_checked():
+        if call.has_pending_check():
             step.defers = defers and _is_worth_deferring_for(first)
             if not step.defers:
                 self.calls.finish_check(batch, call)

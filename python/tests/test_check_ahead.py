@@ -63,5 +63,11 @@ def test_checks_that_overlap_keep_their_own_answers(device, monkeypatch):
     good, bad, later = loss(labels), loss(0 * labels), loss(labels)
     (good + later).backward()
     assert torch.isfinite(logits.grad).all()
-    with pytest.raises(ValueError, match="label 0 is the blank"):
-        bad.backward()
+    for _ in range(2):
+        with pytest.raises(ValueError, match="label 0 is the blank"):
+            bad.backward(retain_graph=True)
+
+
+def test_a_loss_that_is_kept_holds_no_check(device):
+    logits, *rest = transducer_batch(device)
+    assert not rnnt_loss(logits.requires_grad_(), *rest, blank=0).grad_fn.step.call.has_pending_check()
