@@ -96,22 +96,28 @@ TEST(CInterface, KeepsItsLayoutAndItsNumbers) {
   EXPECT_EQ(sizeof(rnntlab_problem), 232U);
   EXPECT_EQ(offsetof(rnntlab_problem, scores), 120U);
   EXPECT_EQ(sizeof(rnntlab_kernel), 72U);
-  const std::vector<std::pair<unsigned, unsigned>> features{{RNNTLAB_FAST_EMIT, kFastEmit},
-                                                            {RNNTLAB_WEIGHTS, kWeights},
-                                                            {RNNTLAB_CLAMP, kClamp},
-                                                            {RNNTLAB_ZERO_INFINITY, kZeroInfinity},
-                                                            {RNNTLAB_COSTS_ONLY, kCostsOnly},
-                                                            {RNNTLAB_IN_PLACE, kInPlace},
-                                                            {RNNTLAB_INT64_INDICES, kInt64Indices},
-                                                            {RNNTLAB_UNALIGNED_SCORES, kUnalignedScores},
-                                                            {RNNTLAB_CHECKS_INPUTS, kChecksInputs},
-                                                            {RNNTLAB_DETERMINISTIC, kDeterministic},
-                                                            {RNNTLAB_STREAM_ORDERED, kStreamOrdered},
-                                                            {RNNTLAB_GRAPH_SAFE, kGraphSafe},
-                                                            {RNNTLAB_FAST_EMIT_SCALES_COST, kFastEmitScalesCost},
-                                                            {RNNTLAB_STRIDES, kStrides},
-                                                            {RNNTLAB_NORM_BY_TIMES, kNormByTimes}};
-  for (const auto& [in_c, in_cpp] : features) EXPECT_EQ(in_c, in_cpp);
+  const std::vector<std::array<unsigned, 3>> features{
+      {0, RNNTLAB_FAST_EMIT, kFastEmit},
+      {1, RNNTLAB_WEIGHTS, kWeights},
+      {2, RNNTLAB_CLAMP, kClamp},
+      {3, RNNTLAB_ZERO_INFINITY, kZeroInfinity},
+      {4, RNNTLAB_COSTS_ONLY, kCostsOnly},
+      {6, RNNTLAB_IN_PLACE, kInPlace},
+      {7, RNNTLAB_INT64_INDICES, kInt64Indices},
+      {8, RNNTLAB_UNALIGNED_SCORES, kUnalignedScores},
+      {9, RNNTLAB_CHECKS_INPUTS, kChecksInputs},
+      {10, RNNTLAB_DETERMINISTIC, kDeterministic},
+      {11, RNNTLAB_STREAM_ORDERED, kStreamOrdered},
+      {12, RNNTLAB_GRAPH_SAFE, kGraphSafe},
+      {13, RNNTLAB_FAST_EMIT_SCALES_COST, kFastEmitScalesCost},
+      {14, RNNTLAB_STRIDES, kStrides},
+      {15, RNNTLAB_NORM_BY_TIMES, kNormByTimes},
+      {17, RNNTLAB_SURVIVES_HOSTILE_INPUT, kSurvivesHostileInput},
+  };
+  for (const auto& [bit, in_c, in_cpp] : features) {
+    EXPECT_EQ(in_c, 1U << bit);
+    EXPECT_EQ(in_cpp, 1U << bit);
+  }
 }
 
 }  // namespace

@@ -64,7 +64,9 @@ def test_inconsistent_input_gives_what_the_reference_gives(device, layout):
         costs += got[0].tolist()
         path_scores = align(scores, *rest, op=op, check=False).path_scores
         assert path_scores.isnan().tolist() == got[0].isnan().tolist()
-        with pytest.raises(ValueError) if got[0].isnan().any() else contextlib.suppress(ValueError):
+        # A packed tensor that is too long is an error, though it spoils no cost.
+        allowed = (ValueError,) if layout in ("compact", "concatenated") else ()
+        with pytest.raises(ValueError) if got[0].isnan().any() else contextlib.suppress(*allowed):
             loss(scores, *rest, blank=0)
     assert 0.1 < torch.tensor(costs).isnan().float().mean() < 0.9
 
