@@ -13,7 +13,7 @@ TEST_F(Loading, HasAMessageForEachWayItFails) {
            {" --load text.so", "text.so: cannot be loaded"},
            {load("no_interface"), "exports none of rnntlab_plugin_entry, run_warp_rnnt"},
            {load("partial"), "get_workspace_size is missing"},
-           {load("future"), "is for plugin version 2, and this rnntlab takes version 1"},
+           {load("future"), "gives version 2, and that entry point takes only version 1"},
            {load("fatal") + load("fatal"), "a backend is already called 'fatal-crash'"},
            {" --python torchaudio", "needs the rnntlab command that `pip install` gives"},
        }) {

@@ -53,8 +53,8 @@ const char* bad_field(const rnntlab_kernel& kernel) {
 Adapters load_plugin(const Library& library, const BackendInfo& base) {
   const rnntlab_plugin* plugin = library.function<const rnntlab_plugin*()>("rnntlab_plugin_entry")();
   if (plugin != nullptr && plugin->version != RNNTLAB_PLUGIN_VERSION) {
-    throw UsageError("--load {}: is for plugin version {}, and this rnntlab takes version {}", library.path(),
-                     plugin->version, RNNTLAB_PLUGIN_VERSION);
+    throw UsageError("--load {}: its rnntlab_plugin_entry gives version {}, and that entry point takes only version {}",
+                     library.path(), plugin->version, RNNTLAB_PLUGIN_VERSION);
   }
   if (plugin == nullptr || plugin->kernel_count == 0 || plugin->kernels == nullptr) {
     throw UsageError("--load {}: offers no kernels", library.path());
