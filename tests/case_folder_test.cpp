@@ -20,13 +20,6 @@ std::vector<double> values_of(const std::string& path) {
   return values;
 }
 
-template <class Element>
-void save(const std::string& path, const Shape& shape, const std::vector<Element>& elements) {
-  harness::OutputFile file(path);
-  harness::write_npy(file.stream(), shape, elements);
-  file.commit();
-}
-
 /// With a header of this version, and with these elements' bytes reversed if the type says '>'.
 template <class Element>
 void save_raw(const std::string& type, const std::string& rest, std::vector<Element> elements, int version = 1) {

@@ -1,5 +1,4 @@
 // The harness on the joiner: its bounds must pass right kernels and catch wrong ones, and each command must work.
-#include <fstream>
 
 #include "harness/cases/npy.hpp"
 #include "harness/checks/verifier.hpp"
@@ -15,9 +14,7 @@ namespace {
 harness::Result verdict_on(const std::string& backend, const std::string& settings) {
   harness::Catalogue catalogue;
   catalogue.add(harness::load_library((build_folder() / "lib/libjoiners.so").string(), Grade::kFloat32), "");
-  harness::Result result;
-  harness::verify(catalogue.find(backend), harness::Oracle(batch_of("op=joiner " + settings)), {}, result);
-  return result;
+  return verdict_of(catalogue.find(backend), batch_of("op=joiner " + settings));
 }
 
 struct WrongJoiner {
@@ -107,9 +104,7 @@ TEST_F(JoinerCommands, AFailureShrinksToAFolderThatRepeatsIt) {
   EXPECT_EQ(rnntlab("verify --shrink-seconds 0" + saved + wrong).status, 1);
   EXPECT_EQ(rnntlab("verify --backend cpu-joiner,reference-joiner" + saved).status, 0);
 
-  std::ofstream seed(folder / "seed.npy", std::ios::binary);
-  harness::write_npy<int>(seed, {1}, {(1 << 24) + 1});
-  seed.close();
+  save<int>(folder / "seed.npy", {1}, {(1 << 24) + 1});
   EXPECT_TRUE(contains(rnntlab("loss --out out" + saved).output, "seed.npy: expected whole numbers of up to"));
   std::filesystem::remove(folder / "seed.npy");
   EXPECT_TRUE(contains(rnntlab("loss --out out" + saved).output, "dropout needs seed.npy"));
@@ -117,16 +112,12 @@ TEST_F(JoinerCommands, AFailureShrinksToAFolderThatRepeatsIt) {
 
 TEST_F(JoinerCommands, LossWritesTheCostsAndEachGradient) {
   // With a weight of 0 and no bias, all three classes are equally likely. There are two paths, of three arcs each.
-  const auto save = [](const std::string& name, const harness::Shape& shape, const std::vector<float>& values) {
-    std::ofstream file(name + ".npy", std::ios::binary);
-    harness::write_npy(file, shape, values);
-  };
-  save("encoder", {1, 2, 1}, {1, 1});
-  save("predictor", {1, 2, 1}, {1, 1});
-  save("weight", {3, 1}, {0, 0, 0});
-  save("labels", {1, 1}, {1});
-  save("frame_lengths", {1}, {2});
-  save("label_lengths", {1}, {1});
+  save<float>("encoder.npy", {1, 2, 1}, {1, 1});
+  save<float>("predictor.npy", {1, 2, 1}, {1, 1});
+  save<float>("weight.npy", {3, 1}, {0, 0, 0});
+  save<float>("labels.npy", {1, 1}, {1});
+  save<float>("frame_lengths.npy", {1}, {2});
+  save<float>("label_lengths.npy", {1}, {1});
   const Exit exit = rnntlab("loss --op joiner --case . --out out");
   ASSERT_EQ(exit.status, 0) << exit.output;
   EXPECT_NEAR(harness::NpyArray("out/costs.npy")[0], std::log(27.0 / 2), 1e-6);

@@ -45,11 +45,10 @@ TEST_P(RandomCases, PassEveryCheck) {
   SKIP_UNLESS_AVAILABLE(GetParam());
   const Backend& backend = *find_backend(GetParam());
   for (int seed = 0; seed < 150; ++seed) {
-    const harness::Oracle oracle(batch_of(random_settings(backend.info(), seed)));
-    harness::Result result;
-    harness::verify(kernel_of(backend), oracle, {}, result);
+    const harness::Batch batch = batch_of(random_settings(backend.info(), seed));
+    const harness::Result result = verdict_of(kernel_of(backend), batch);
     ASSERT_FALSE(is_failure(result.outcome)) << result.failures.front().message << "\nrnntlab verify "
-                                             << case_flags(oracle.batch().spec) << " --backend " << GetParam();
+                                             << case_flags(batch.spec) << " --backend " << GetParam();
   }
 }
 

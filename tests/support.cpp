@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "harness/cases/sweep.hpp"
+#include "harness/checks/verifier.hpp"
 #include "harness/files.hpp"
 #include "harness/text.hpp"
 #include "harness/usage_error.hpp"
@@ -14,6 +15,12 @@ namespace rnntlab::tests {
 
 std::filesystem::path build_folder() {
   return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+}
+
+harness::Result verdict_of(const api::Kernel& kernel, harness::Batch batch) {
+  harness::Result result;
+  harness::verify(kernel, harness::Oracle(std::move(batch)), {}, result);
+  return result;
 }
 
 harness::CaseSpec spec_of(const std::string& settings) {

@@ -12,6 +12,8 @@
 #include "api/registry.hpp"
 #include "api/v1/names.hpp"
 #include "harness/cases/batch.hpp"
+#include "harness/cases/npy.hpp"
+#include "harness/files.hpp"
 #include "harness/results/run.hpp"
 #include "rnntlab/registry.hpp"
 
@@ -30,6 +32,17 @@ harness::Batch batch_with_rows(const std::string& settings, std::vector<int> lab
 
 /// The kernel behind one of the library's version 1 backends.
 inline const api::Kernel& kernel_of(const Backend& backend) { return *api::find_kernel(backend.info().name); }
+
+/// With every check of `verify`.
+harness::Result verdict_of(const api::Kernel& kernel, harness::Batch batch);
+
+/// Writes a .npy file.
+template <class Element>
+void save(const std::string& path, const harness::Shape& shape, const std::vector<Element>& elements) {
+  harness::OutputFile file(path);
+  harness::write_npy(file.stream(), shape, elements);
+  file.commit();
+}
 
 testing::AssertionResult contains(const std::string& text, const std::string& part);
 

@@ -53,16 +53,10 @@ TEST_F(ToyOperation, CatchesShrinksAndSavesAFaultInEachGradient) {
 
 TEST_F(ToyOperation, WritesBothGradientsOfACaseFolder) {
   // Two utterances of one frame and no labels. Each costs minus its state times the blank's row.
-  const auto save = []<class Element>(const char* name, const harness::Shape& shape,
-                                      const std::vector<Element>& values) {
-    harness::OutputFile file(fmt::format("case/{}.npy", name));
-    harness::write_npy(file.stream(), shape, values);
-    file.commit();
-  };
-  save("states", {2, 1, 2}, std::vector<float>{1, 2, 3, 4});
-  save("classes", {2, 2}, std::vector<float>{0.5, -1, 7, 7});
-  save("frame_lengths", {2}, std::vector{1, 1});
-  save("label_lengths", {2}, std::vector{0, 0});
+  save("case/states.npy", {2, 1, 2}, std::vector<float>{1, 2, 3, 4});
+  save("case/classes.npy", {2, 2}, std::vector<float>{0.5, -1, 7, 7});
+  save("case/frame_lengths.npy", {2}, std::vector{1, 1});
+  save("case/label_lengths.npy", {2}, std::vector{0, 0});
   const Exit exit = toy("loss --op toy --case case --out out --backend toy-right");
   ASSERT_EQ(exit.status, 0) << exit.output;
   for (const auto& [name, wanted] : std::map<std::string, std::vector<double>>{
@@ -71,7 +65,7 @@ TEST_F(ToyOperation, WritesBothGradientsOfACaseFolder) {
     ASSERT_EQ(got.size(), std::ssize(wanted)) << name;
     for (int i = 0; i < got.size(); ++i) EXPECT_NEAR(got[i], wanted[i], 1e-6) << name << i;
   }
-  save("classes", {1, 4}, std::vector<float>(4));
+  save("case/classes.npy", {1, 4}, std::vector<float>(4));
   EXPECT_TRUE(
       contains(toy("loss --op toy --case case --out out").output, "classes.npy: disagrees with the other files"));
 }

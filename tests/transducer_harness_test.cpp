@@ -1,6 +1,5 @@
 // The harness on the transducer lattices and on pruning: our kernels pass it, wrong ones do not, and bad settings are
 // refused by name.
-#include <fstream>
 
 #include "harness/cases/case_folder.hpp"
 #include "harness/cases/crop.hpp"
@@ -12,12 +11,6 @@
 
 namespace rnntlab::tests::transducers {
 namespace {
-
-harness::Result verdict_of(const api::Kernel& kernel, harness::Batch batch) {
-  harness::Result result;
-  harness::verify(kernel, harness::Oracle(std::move(batch)), {}, result);
-  return result;
-}
 
 std::string drawn_settings(const std::string& kind, int seed) {
   const harness::Random random(seed);
@@ -249,10 +242,7 @@ TEST_F(TransducerFolders, ACroppedCaseIsSavedAndReadBackAsTheSameCase) {
 
 TEST_F(TransducerFolders, RangesThatAreNotConsecutiveAreRefusedByName) {
   write_case_folder(batch_of("op=pruned N=1 T=1 U=3 V=3 range_width=2"), "case");
-  {
-    std::ofstream file("case/ranges.npy", std::ios::binary);
-    harness::write_npy(file, {1, 1, 2}, std::vector{0, 2});
-  }
+  save("case/ranges.npy", {1, 1, 2}, std::vector{0, 2});
   const Exit exit = rnntlab("loss --case case --out out");
   EXPECT_EQ(exit.status, 2);
   EXPECT_TRUE(

@@ -54,9 +54,8 @@ class SlippedBackend final : public Backend {
 using CheckNames = std::set<std::string>;
 
 CheckNames failed_checks(unsigned slips, const std::string& settings) {
-  harness::Result result;
-  harness::verify(v1::BackendAsKernel(std::make_unique<SlippedBackend>(slips)),
-                  harness::Oracle(batch_of("N=4 T=9 U=4 V=5 " + settings)), {}, result);
+  const harness::Result result =
+      verdict_of(v1::BackendAsKernel(std::make_unique<SlippedBackend>(slips)), batch_of("N=4 T=9 U=4 V=5 " + settings));
   CheckNames checks;
   for (const harness::Failure& failure : result.failures) checks.insert(failure.check);
   return checks;

@@ -25,8 +25,7 @@ TEST_P(Slipped, IsCaughtByTheCiSuite) {
   std::vector<harness::Failure> others;
   for (const harness::CaseSpec& spec : harness::expand(sweeps)) {
     if (harness::reason_to_skip(backend, spec)) continue;
-    harness::Result result;
-    harness::verify(backend, harness::Oracle(harness::make_batch(spec)), {}, result);
+    const harness::Result result = verdict_of(backend, harness::make_batch(spec));
     if (result.failures.empty()) continue;
     const harness::Failure& gravest = result.failures.front();
     if (gravest.check == kernel.check && name_of(gravest.kind) == kernel.kind && !gravest.imprecise) return;

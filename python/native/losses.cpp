@@ -71,7 +71,7 @@ nb::dict describe(std::string_view name) {
                                                       : "int64";
   };
   for (const api::TensorInfo& tensor : operation.tensors) {
-    if (tensor.role == api::Role::kInput || tensor.role == api::Role::kOptionalInput) inputs.append(tensor.name);
+    if (api::is_input(tensor.role)) inputs.append(tensor.name);
     if (tensor.role == api::Role::kReport) reports[tensor.name.c_str()] = type_name(tensor);
     if (api::is_of_alignment(tensor.role)) alignment[tensor.name.c_str()] = type_name(tensor);
     if (tensor.gradient != api::Gradient::kNone) differentiable.append(tensor.name);

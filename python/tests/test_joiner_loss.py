@@ -145,14 +145,14 @@ def test_the_symbolic_workspace_covers_the_library(device):
         assert needed <= _joiner.loss.operators.workspace_bytes(_joiner.Batch(tensors, {})), sizes
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="only a GPU's forward keeps its hidden rows in rings")
 @pytest.mark.parametrize(("classes", "activation"), [(100, "relu"), (200, "tanh"), (700, "relu")])
-def test_a_batch_too_large_for_its_hidden_rows_gives_each_utterance_its_own_bits(classes, activation):
+def test_a_batch_too_large_for_its_hidden_rows_gives_each_utterance_its_own_bits(gpu, classes, activation):
+    """A GPU's forward then keeps those rows in rings."""
     torch.manual_seed(0)
     utterances, frames, columns, hidden_size = 24, 300, 80, 512
     shapes = (utterances, frames, hidden_size), (utterances, columns, hidden_size), (classes, hidden_size)
-    encoder, predictor, weight = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) / 4 for shape in shapes)
-    labels = torch.randint(1, classes, (utterances, columns - 1), device="cuda")
+    encoder, predictor, weight = (torch.randn(shape, device=gpu, dtype=torch.bfloat16) / 4 for shape in shapes)
+    labels = torch.randint(1, classes, (utterances, columns - 1), device=gpu)
     lengths = frames - torch.arange(utterances), columns - 1 - torch.arange(utterances) % 5
 
     def costs(part):
