@@ -89,7 +89,7 @@ class Loss:
             operator = self.operators.checked_forward if check else self.operators.forward
             costs, *reports, _ = operator(*tensors, **batch.options, formula=self.operators.formula)
             return reduce(costs, reduction), *reports
-        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
+        if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
             costs, *reports, _ = self.calls.run(Pass.COSTS, batch, check)
             return reduce(costs, reduction), *reports
         call = self.calls.call(batch.options, first)

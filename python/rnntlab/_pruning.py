@@ -35,7 +35,7 @@ def simple_in_float64(batch: Batch, check: bool, reduction: str, with_occupancie
         log_probs = log_probs + lm_only * lm.log_softmax(-1)
     if am_only:
         log_probs = log_probs + am_only * (am + lm.softmax(-1).mean((0, 1, 2)).log()).log_softmax(-1)
-    whole = Batch({"scores": log_probs} | tensors, options | {"input": "log-probs"})
+    whole = Batch({"scores": log_probs, **tensors}, {**options, "input": "log-probs"})
     (costs,) = _rnnt.loss.costs(whole, check)
     if not with_occupancies:
         return (reduce(costs, reduction),)

@@ -99,5 +99,5 @@ def batch_of(
         else duration_scores,
     }
     return Batch(
-        tensors, options | {"input": as_input(from_logits), "blank": as_blank(blank, tokens), "durations": durations}
+        tensors, {**options, "input": as_input(from_logits), "blank": as_blank(blank, tokens), "durations": durations}
     )

@@ -69,7 +69,7 @@ def rnnt_loss(
 ) -> Tensor:
     """The loss of logits (N, T, S + 1, V) and symbols (N, S)."""
     logits = as_scores(logits, (4,), "(N, T, S + 1, V)")
-    tensors = {"scores": logits} | _transcripts(symbols, boundary, logits, logits.shape[2] - 1)
+    tensors = {"scores": logits, **_transcripts(symbols, boundary, logits, logits.shape[2] - 1)}
     options = _lattice(termination_symbol, logits, rnnt_type, delay_penalty)
     return _rnnt.loss.costs(Batch(tensors, options), check, reduction, defers=True)[0]
 
@@ -102,9 +102,12 @@ def rnnt_loss_smoothed(
         raise InputError(f"lm_only_scale and am_only_scale: expected 0 or more, and at most 1 together, got {got}")
     dtype = common_type(am, lm)
     batch = Batch(
-        {"am": as_type(am, dtype), "lm": as_type(lm, dtype)} | _transcripts(symbols, boundary, am, lm.shape[1] - 1),
-        _lattice(termination_symbol, am, rnnt_type, delay_penalty)
-        | {"lm_only_scale": float(lm_only_scale), "am_only_scale": float(am_only_scale)},
+        {"am": as_type(am, dtype), "lm": as_type(lm, dtype), **_transcripts(symbols, boundary, am, lm.shape[1] - 1)},
+        {
+            **_lattice(termination_symbol, am, rnnt_type, delay_penalty),
+            "lm_only_scale": float(lm_only_scale),
+            "am_only_scale": float(am_only_scale),
+        },
     )
     costs, *occupancies = (
         _pruning.simple_in_float64(batch, check, reduction, return_grad)
@@ -211,6 +214,6 @@ def rnnt_loss_pruned(
     logits = as_scores(logits, (4,), "(N, T, s_range, V)")
     if ranges.shape != logits.shape[:3]:
         raise InputError(f"ranges: expected shape {tuple(logits.shape[:3])}, got {tuple(ranges.shape)}")
-    tensors = {"scores": logits} | _transcripts(symbols, boundary, logits) | {"ranges": as_ranges(ranges, logits)}
-    options = _lattice(termination_symbol, logits, rnnt_type, delay_penalty) | {"hat": bool(use_hat_loss)}
+    tensors = {"scores": logits, **_transcripts(symbols, boundary, logits), "ranges": as_ranges(ranges, logits)}
+    options = {**_lattice(termination_symbol, logits, rnnt_type, delay_penalty), "hat": bool(use_hat_loss)}
     return _pruning.pruned.costs(Batch(tensors, options), check, reduction, defers=True)[0]

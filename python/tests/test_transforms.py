@@ -140,8 +140,11 @@ def example(x, labels, frames, counts):
 
 
 def traced_and_stored(f, *batch):
+    traced = torch.jit.trace(f, example(*batch))
+    if not hasattr(torch.jit, "save"):  # PyTorch 2.16 has none.
+        return traced
     stored = io.BytesIO()
-    torch.jit.save(torch.jit.trace(f, example(*batch)), stored)
+    torch.jit.save(traced, stored)
     return torch.jit.load(io.BytesIO(stored.getvalue()))
 
 
