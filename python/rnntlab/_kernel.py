@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -46,6 +46,19 @@ def _import_package_of(loss: Loss) -> None:
     package = next((name.partition("-")[0] for name, ready in _READY_MADE.items() if ready is loss), None)
     if package is not None and not (package == "k2" and importlib.util.find_spec("fast_rnnt")):
         importlib.import_module(package)
+
+
+def _skipping_if_not_installed(loss: Loss) -> Loss:
+    try:
+        _import_package_of(loss)
+    except ModuleNotFoundError as error:
+        reason = str(error)
+
+        def refuse(*_: object, **__: object) -> NoReturn:
+            raise NotImplementedError(reason)
+
+        return refuse
+    return loss
 
 
 def _resident_bytes(field: str) -> int:
@@ -106,7 +119,7 @@ class Kernel:
         self._keywords = ["blank", "fastemit_lambda", *switched_on, *self.more_options]
         # The options that may differ from their defaults.
         self.options = [name for name in self._keywords if declared.fastemit or name != "fastemit_lambda"]
-        self._loss = loss
+        self._loss = _skipping_if_not_installed(loss)
         self._where = torch.device(device, self.device_index) if device == "cuda" else torch.device("cpu")
         self._outputs: Outputs | None = None
         self.imported_as = f"{_module_of(loss)}:{getattr(loss, '__qualname__', name)}"

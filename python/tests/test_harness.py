@@ -99,6 +99,15 @@ def test_a_fault_past_a_grids_limit_is_not_hidden_by_one_that_looks_like_it(smal
     assert Path("report.md").read_text().count("input: loss fails") == len(shapes)
 
 
+def test_a_peer_that_is_not_installed_is_skipped_and_not_called_wrong(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchaudio", None)
+    result = rnntlab.bench({"ours": adapters.rnntlab_rnnt, "theirs": adapters.torchaudio_rnnt}, **SMALL)
+    assert result.ok and not result.findings
+    assert {timing["backend"] for timing in result.timings} == {"ours"}
+    assert "import of torchaudio halted" in str(result)
+    assert "Loaded, but judged on no case: theirs." in str(result)
+
+
 def test_an_exception_is_a_finding_and_a_refusal_a_skip():
     def picky(scores, *tensors, **options):
         if scores.shape[1] == 8:
