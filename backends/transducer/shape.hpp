@@ -41,6 +41,7 @@ struct Shape {
         big_blanks(static_cast<int>(variant.big_blank_durations.size())),
         topology(variant.topology),
         hat(variant.hat) {
+    require_legal_durations(variant);
     if (durations > 0) {
       for (const int labels : {1, 0}) {
         for (int i = 0; i < durations; ++i) {

@@ -22,6 +22,11 @@ Status check_durations(const char* argument, std::span<const std::int64_t> durat
   return {};
 }
 
+Status check_both_durations(const Variant& variant) {
+  return core::first_failure({check_durations("durations", variant.durations, 0),
+                              check_durations("big_blank_durations", variant.big_blank_durations, 1)});
+}
+
 Status check_combination(const Variant& variant, InputKind input) {
   const bool has_jumps = !variant.durations.empty() || !variant.big_blank_durations.empty();
   if (has_jumps && variant.topology != Topology::kRegular) {
@@ -52,10 +57,12 @@ api::OptionInfo topology_option() {
   return {"topology", api::OptionType::kChoice, 0, {"regular", "modified", "constrained"}};
 }
 
+void require_legal_durations(const Variant& variant) {
+  if (const Status status = check_both_durations(variant); !status.ok()) throw api::BadArgument(status.message);
+}
+
 Status check_variant(const Variant& variant, std::int64_t tokens, std::int64_t blank, InputKind input) {
-  Status status = core::first_failure({check_durations("durations", variant.durations, 0),
-                                       check_durations("big_blank_durations", variant.big_blank_durations, 1),
-                                       check_combination(variant, input)});
+  Status status = core::first_failure({check_both_durations(variant), check_combination(variant, input)});
   if (!status.ok()) return status;
   if (variant.durations.size() == 1 && variant.durations.front() == 0) {
     return invalid("durations", "at least one above 0, for the blank that ends a path", "0 alone");

@@ -23,7 +23,7 @@ struct Variant {
   bool hat = false;
 
   /// Reads whichever of these options the call's operation has.
-  RNNTLAB_API static Variant of(const api::Call& call);
+  static Variant of(const api::Call& call);
 
   /// Whether it is plain RNN-T, which has quicker kernels of its own.
   bool is_plain() const {
@@ -33,6 +33,9 @@ struct Variant {
 };
 
 api::OptionInfo topology_option();
+
+/// Throws api::BadArgument for an illegal list of durations. A workspace may be sized before its call has been checked.
+void require_legal_durations(const Variant& variant);
 
 /// `tokens` is the number of classes that are not durations.
 RNNTLAB_API Status check_variant(const Variant& variant, std::int64_t tokens, std::int64_t blank, InputKind input);

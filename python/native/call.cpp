@@ -11,7 +11,6 @@
 #include "api/registry.hpp"
 #include "api/transcript_check.hpp"
 #include "python/native/torch.hpp"
-#include "transducer/variant.hpp"
 
 namespace nb = nanobind;
 
@@ -262,8 +261,6 @@ std::pair<std::size_t, std::size_t> probe_workspace(std::string_view operation, 
                                                     std::string_view type) {
   api::Call call = call_with(operation, options);
   call.complete();
-  // The formula holds only for a legal lattice. These sizes are made up, so the blank cannot be checked against them.
-  require(transducer::check_variant(transducer::Variant::of(call), kMaxExtent, kMaxExtent - 1, InputKind::kLogits));
   for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
     if (call.operation().tensors[i].elements != api::Elements::kFloats) continue;
     call.tensor_at(i).type = value_named<api::DataType>(type).value();

@@ -11,7 +11,7 @@ import pytest
 import torch
 from batches import assert_close, boundary_of, with_gradient
 from rnntlab import k2
-from rnntlab.torch import align, ctc_loss, rnnt_loss, tdt_loss
+from rnntlab.torch import align, ctc_loss, joiner_loss, rnnt_loss, tdt_loss
 
 WILD = [-(2**31), -1, 0, 2**28, 2**31 - 1]
 
@@ -138,3 +138,14 @@ def test_too_many_durations_are_refused_on_every_route(dtype, is_transformed, lo
 
     with pytest.raises(ValueError, match=f"{option}: expected at most 16 of them, got 40"):
         (torch.func.grad(cost) if is_transformed else cost)(torch.zeros(1, 3, 2, 50, dtype=dtype))
+
+
+def test_too_many_durations_are_refused_for_a_transformed_joiner():
+    def cost(encoder):
+        layer = torch.zeros(1, 2, 4), torch.zeros(50, 4), None
+        return joiner_loss(
+            encoder, *layer, torch.tensor([[1]]), [3], [1], blank=0, activation="relu", durations=range(40)
+        )
+
+    with pytest.raises(ValueError, match="durations: expected at most 16 of them, got 40"):
+        torch.func.grad(cost)(torch.zeros(1, 3, 4))
