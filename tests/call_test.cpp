@@ -90,7 +90,7 @@ TEST_F(GeneralCall, TakesPackedBoundsWhoseProductOverflows) {
 }
 
 TEST_F(GeneralCall, PackedGatherNeedsTheUsualWorkspaceOnceItKnowsItsLabels) {
-  constexpr std::int64_t kCells = 32 * 1000 * 100;
+  constexpr std::int64_t kCells = 3'200'000;
   Call call("cpu-gather", "packed-gather");
   call.tensor("scores", RNNTLAB_TYPE_F32, nullptr, {kCells, 2})
       .tensor("frame_lengths", RNNTLAB_TYPE_I32, nullptr, {32})

@@ -78,13 +78,14 @@ DeviceScope::DeviceScope(const Array& array)
       threads_(gpu_ == kNoGpu ? nb::cast<int>(torch().thread_count()) : 1) {
   if (gpu_ == kNoGpu) return;
   stream_ = PyLong_AsVoidPtr(torch().current_stream(gpu_).ptr());
+  leave_device_ = torch().leave_device;
   earlier_gpu_ = nb::cast<int>(torch().enter_device(gpu_));
 }
 
 DeviceScope::~DeviceScope() {
   if (earlier_gpu_ == gpu_) return;
   // Nothing may be thrown from here.
-  const nb::object result = nb::steal(PyObject_CallFunction(torch().leave_device.ptr(), "i", earlier_gpu_));
+  const nb::object result = nb::steal(PyObject_CallFunction(leave_device_.ptr(), "i", earlier_gpu_));
   if (!result) PyErr_WriteUnraisable(nullptr);
 }
 

@@ -49,6 +49,7 @@ class DeviceScope {
 
   int gpu_;
   int earlier_gpu_ = kNoGpu;
+  nanobind::handle leave_device_;
   void* stream_ = nullptr;
   Threads threads_;
 };
