@@ -228,7 +228,8 @@ int align_command(const Options& options) {
   fmt::print("{}: {}{}; wrote {} in {}\n", backend.info().name,
              frames.empty() ? "no label was emitted"
                             : fmt::format("mean emission frame {:.3f} over {} labels", mean, frames.size()),
-             note_not_finite(paths.scores, "without a path"), outputs.names(), options.out);
+             note_not_finite(paths.scores, "with no path, or a score that is not finite"), outputs.names(),
+             options.out);
   return kAllPassed;
 }
 

@@ -27,7 +27,7 @@ class Ctc final : public Solution {
     }
     const Grid alpha = alphas(emissions, log_add, nullptr);
     cost_ = -at_end(alpha, log_add);
-    if (cost_ < kInfinity) find_occupancy(emissions, alpha, betas(emissions));
+    if (cost_ < kInfinity && frames_ > 0) find_occupancy(emissions, alpha, betas(emissions));
   }
 
   void gradient(int t, int /*u*/, double /*fastemit_lambda*/, Row& row) const override {
@@ -93,7 +93,9 @@ class Ctc final : public Solution {
     return beta;
   }
 
+  /// With no frames, the one path is empty, and emits no label.
   double at_end(const Grid& alpha, Combine combine) const {
+    if (frames_ == 0) return states_ == 1 ? 0 : -kInfinity;
     return combine(alpha(frames_ - 1, states_ - 1), states_ > 1 ? alpha(frames_ - 1, states_ - 2) : -kInfinity);
   }
 

@@ -8,9 +8,10 @@
 namespace rnntlab::harness {
 namespace {
 
-/// The part of [0, length) inside [begin, end), as its start and size. Never empty: it keeps the last element.
+/// The part of [0, length) inside [begin, end), as its start and size. Where they do not meet, it keeps the
+/// last element, if there is one.
 std::pair<int, int> overlap(int length, std::int64_t begin, std::int64_t end) {
-  const int start = static_cast<int>(std::min<std::int64_t>(begin, length - 1));
+  const int start = static_cast<int>(std::min<std::int64_t>(begin, std::max(length - 1, 0)));
   return {start, static_cast<int>(std::min<std::int64_t>(end, length)) - start};
 }
 

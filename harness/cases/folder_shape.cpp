@@ -121,7 +121,8 @@ std::vector<Lengths> read_folder_shape(CaseSpec& spec) {
     return call.has_size(name) ? call.size(name) : other;
   };
   const std::int64_t utterances = size_or("N", frame_file.size());
-  const std::vector<int> frames = read_length_array(frame_file, utterances, 1, size_or("T", kMaxExtent));
+  const std::vector<int> frames =
+      read_length_array(frame_file, utterances, spec.op->fewest_frames(), size_or("T", kMaxExtent));
   const std::vector<int> labels = read_length_array(label_file, utterances, 0, size_or("U", kMaxExtent) - 1);
   call.set_size("N", utterances);
   call.set_size("T", size_or("T", std::ranges::max(frames)));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <filesystem>
 #include <map>
+#include <tuple>
 
 #include "harness/cases/op.hpp"
 #include "harness/cases/random.hpp"
@@ -18,14 +19,15 @@ constexpr int kDefaultColumns = 12;
 
 std::vector<Lengths> first_rows(const CaseSpec& spec) {
   // A sweep asks once for each of its cases.
-  static std::map<std::pair<std::string, std::filesystem::file_time_type>, std::vector<Lengths>> files;
+  static std::map<std::tuple<std::string, std::filesystem::file_time_type, int>, std::vector<Lengths>> files;
   std::error_code missing;
-  const auto key = std::pair(spec.lengths, std::filesystem::last_write_time(spec.lengths, missing));
+  const int fewest_frames = spec.op->fewest_frames();
+  const auto key = std::tuple(spec.lengths, std::filesystem::last_write_time(spec.lengths, missing), fewest_frames);
   if (missing) {
     throw UsageError("lengths: '{}' is not full, ragged, overpadded, speech, tight, or a file that exists",
                      spec.lengths);
   }
-  if (!files.contains(key)) files[key] = read_lengths_file(spec.lengths);
+  if (!files.contains(key)) files[key] = read_lengths_file(spec.lengths, fewest_frames);
   const std::vector<Lengths>& rows = files[key];
   if (std::ssize(rows) < spec.utterances) {
     throw UsageError("{}: has {} utterances, and N is {}", spec.lengths, rows.size(), spec.utterances);

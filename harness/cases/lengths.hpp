@@ -20,7 +20,8 @@ void complete_shape(CaseSpec& spec);
 
 std::vector<Lengths> make_lengths(const CaseSpec& spec);
 
-/// The rows of a CSV file with columns "frames" and "labels". Throws UsageError naming the line it cannot read.
-std::vector<Lengths> read_lengths_file(const std::string& path);
+/// The rows of a CSV file with columns "frames" and "labels". Throws UsageError naming the line it cannot read, or
+/// that has too few frames.
+std::vector<Lengths> read_lengths_file(const std::string& path, int fewest_frames = 1);
 
 }  // namespace rnntlab::harness

@@ -94,7 +94,7 @@ struct CountColumn {
 struct Header {
   char separator;
   std::size_t width;
-  CountColumn frames{"frames", 1};
+  CountColumn frames;
   CountColumn labels{"labels", 0};
 
   std::optional<Lengths> row_in(const Cells& cells) const {
@@ -114,7 +114,8 @@ bool is_comment(std::string_view line) { return line.starts_with("# ") || trimme
 
 class LengthsReader {
  public:
-  LengthsReader(std::string_view text, std::string path) : rest_(text), path_(std::move(path)) {}
+  LengthsReader(std::string_view text, std::string path, int fewest_frames)
+      : rest_(text), path_(std::move(path)), fewest_frames_(fewest_frames) {}
 
   std::vector<Lengths> read() {
     while (!header_) {
@@ -167,7 +168,7 @@ class LengthsReader {
     const std::size_t mark = rest_.starts_with("# ") ? 2 : 0;
     for (const char separator : {',', ';', '\t', '|'}) {
       const Record record = first_record(window().substr(mark), separator, Quotes::kEncloseCells);
-      Header header{separator, filled_width(record.cells)};
+      Header header{separator, filled_width(record.cells), {"frames", fewest_frames_}};
       const auto find = [&](CountColumn& column) {
         const auto is_it = [&](std::string_view cell) { return lower_case(cell) == column.heading; };
         column.position = std::find_if(record.cells.begin(), record.cells.end(), is_it) - record.cells.begin();
@@ -215,15 +216,16 @@ class LengthsReader {
 
   std::string_view rest_;
   std::string path_;
+  int fewest_frames_;
   std::int64_t line_ = 1;
   std::optional<Header> header_;
 };
 
 }  // namespace
 
-std::vector<Lengths> read_lengths_file(const std::string& path) {
+std::vector<Lengths> read_lengths_file(const std::string& path, int fewest_frames) {
   const std::string text = read_text(path, kMaxLengthsBytes);
-  return LengthsReader(text, path).read();
+  return LengthsReader(text, path, fewest_frames).read();
 }
 
 }  // namespace rnntlab::harness

@@ -52,8 +52,9 @@ CaseKind kind_of(Traits traits) {
 }
 
 std::vector<std::string> clauses_of(Traits traits) {
-  constexpr std::array<std::pair<Trait, const char*>, 15> kClauses{{
+  constexpr std::array<std::pair<Trait, const char*>, 16> kClauses{{
       {kEmptyTranscript, "a transcript is empty"},
+      {kNoFrames, "an utterance has no frames"},
       {kOneFrame, "an utterance has one frame"},
       {kExtremeScores, "a score is beyond 80 in magnitude"},
       {kFiniteMasks, "the scores hold finite masks"},
@@ -93,7 +94,7 @@ std::vector<Traits> traits_of_utterances(const Batch& batch) {
                   (batch.spec.damage != Damage::kNone ? kIllegalIndices : 0U);
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
     traits.push_back(traits_of_inputs(batch, n) | (batch.lengths[n].labels == 0 ? kEmptyTranscript : 0U) |
-                     (batch.lengths[n].frames == 1 ? kOneFrame : 0U));
+                     (batch.lengths[n].frames == 0 ? kNoFrames : 0U) | (batch.lengths[n].frames == 1 ? kOneFrame : 0U));
     shared |= traits.back() & ~kCornerTraits;
   }
   for (Traits& own : traits) own |= shared;

@@ -15,21 +15,22 @@ constexpr float kHighestFiniteMask = -5e3;
 /// A way in which input is not ordinary. Input with no traits is ordinary.
 enum Trait : std::uint32_t {
   kEmptyTranscript = 1U << 0U,
-  kOneFrame = 1U << 1U,
-  kExtremeScores = 1U << 2U,
-  kFiniteMasks = 1U << 3U,
-  kInfiniteMasks = 1U << 4U,
-  kLacksPath = 1U << 5U,
-  kManyFrames = 1U << 6U,
-  kManyLabels = 1U << 7U,
-  kManyClasses = 1U << 8U,
-  kManyUtterances = 1U << 9U,
-  kManyElements = 1U << 10U,
+  kNoFrames = 1U << 1U,
+  kOneFrame = 1U << 2U,
+  kExtremeScores = 1U << 3U,
+  kFiniteMasks = 1U << 4U,
+  kInfiniteMasks = 1U << 5U,
+  kLacksPath = 1U << 6U,
+  kManyFrames = 1U << 7U,
+  kManyLabels = 1U << 8U,
+  kManyClasses = 1U << 9U,
+  kManyUtterances = 1U << 10U,
+  kManyElements = 1U << 11U,
   // The hostile ones start here.
-  kNonFiniteScores = 1U << 11U,
-  kIllegalIndices = 1U << 12U,
-  kNanPadding = 1U << 13U,
-  kWildLabelPadding = 1U << 14U,
+  kNonFiniteScores = 1U << 12U,
+  kIllegalIndices = 1U << 13U,
+  kNanPadding = 1U << 14U,
+  kWildLabelPadding = 1U << 15U,
 };
 
 using Traits = std::uint32_t;

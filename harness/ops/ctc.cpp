@@ -46,7 +46,7 @@ class CtcAnswers final : public LatticeAnswers {
 
   double closed_form_cost(std::int64_t n) const override {
     const auto [frames, labels] = batch.lengths[n];
-    return reference::flat_ctc_cost(frames, labels, batch.repeats(n), flat_log_prob(n));
+    return reference::flat_ctc_cost(frames, labels, batch.repeats(n), frames == 0 ? 0 : flat_log_prob(n));
   }
 
   RowTerms terms_of(std::size_t /*input*/, const RowPlace& /*place*/, std::span<const float> row,
@@ -140,7 +140,21 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
   const Buffer cost(device, "cost", sizeof(float), false);
   const Buffer score(device, "path_score", sizeof(float), false);
   Paths paths;
+  const auto add_details = [&](const std::vector<int>& ends, const std::vector<float>& confidences,
+                               const std::vector<int>& path, const std::vector<float>& frame_scores) {
+    paths.details.push_back({{"ends", padded(ends, batch.spec.columns - 1, -1)},
+                             {"confidences", padded(confidences, batch.spec.columns - 1, NAN)},
+                             {"path", padded(path, batch.spec.frames, -1)},
+                             {"frame_scores", padded(frame_scores, batch.spec.frames, NAN)}});
+  };
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
+    if (batch.lengths[n].frames == 0) {
+      // A stream needs a frame. Without one, the only path is the empty one, which emits no label.
+      add_details({}, {}, {}, {});
+      paths.frames.emplace_back(batch.labels[n].size(), -1);
+      paths.scores.push_back(batch.labels[n].empty() ? 0 : -INFINITY);
+      continue;
+    }
     CtcStreamOptions options{backend.info().device, batch.spec.input, batch.lengths[n].frames, batch.labels[n],
                              batch.blank};
     const Buffer workspace(device, "workspace", CtcStream::workspace_bytes_with_spans(options), false);
@@ -168,10 +182,7 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
     require(stream.finish(reinterpret_cast<float*>(cost.data()),
                           {reinterpret_cast<std::int32_t*>(frames.data()), reinterpret_cast<float*>(score.data())},
                           spans, nullptr));
-    paths.details.push_back({{"ends", padded(ends.read<int>(), batch.spec.columns - 1, -1)},
-                             {"confidences", padded(confidences.read<float>(), batch.spec.columns - 1, NAN)},
-                             {"path", padded(path.read<int>(), batch.spec.frames, -1)},
-                             {"frame_scores", padded(frame_scores.read<float>(), batch.spec.frames, NAN)}});
+    add_details(ends.read<int>(), confidences.read<float>(), path.read<int>(), frame_scores.read<float>());
     paths.frames.push_back(frames.read<int>());
     paths.scores.push_back(score.read<float>().front());
   }
@@ -189,6 +200,8 @@ class CtcOp final : public Op, public StreamingOp {
       call.tensor("scores").strides = {spec.classes, spec.frames * spec.classes, 1};
     }
   }
+
+  int fewest_frames() const override { return 0; }
 
   /// With more, most short utterances would have no path, and test little.
   int most_labels(const CaseSpec& /*spec*/, int frames) const override { return (frames + 1) / 2; }
@@ -208,7 +221,7 @@ class CtcOp final : public Op, public StreamingOp {
     const std::int64_t scores = batch.inputs.front().live_rows(batch.lengths) * batch.classes();
     Work work =
         count_lattice_work(Op::work(batch, call), batch, static_cast<double>(std::min(batch.live_cells(), scores)));
-    work.steps = std::ranges::max(batch.lengths, {}, &Lengths::frames).frames;
+    work.steps = std::max(std::ranges::max(batch.lengths, {}, &Lengths::frames).frames, 1);
     return work;
   }
 

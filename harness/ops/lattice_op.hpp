@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "harness/cases/op.hpp"
 #include "harness/ops/grades.hpp"
 
@@ -27,7 +29,7 @@ class LatticeAnswers : public Answers {
 
  protected:
   /// All that multiplies the utterance's gradient, but for its weight.
-  double scale(std::int64_t n) const { return per_frame_ ? 1.0 / batch.lengths[n].frames : 1; }
+  double scale(std::int64_t n) const { return per_frame_ ? 1.0 / std::max(batch.lengths[n].frames, 1) : 1; }
 
   /// The log-prob of every arc, where the scores are flat.
   double flat_log_prob(std::int64_t n) const;

@@ -80,6 +80,7 @@ std::vector<std::vector<int>> plant_paths(const Batch& batch, const PathPlanter&
   std::vector<std::vector<int>> paths;
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
     std::vector<int>& frames = paths.emplace_back(batch.lengths[n].labels);
+    if (batch.lengths[n].frames == 0) continue;
     for (std::size_t u = 0; u < frames.size(); ++u) {
       frames[u] = static_cast<int>(Random(batch.spec.seed).at(Use::kPath, n, u).below(batch.lengths[n].frames));
     }

@@ -23,7 +23,7 @@ class Transcript {
     for (int t = 0; t < frames_ && p_.input == RNNTLAB_LOGITS; ++t)
       normalisers_[t] = log_sum_exp(scores(t), p_.classes);
     sweep();
-    const float total = log_add(betas_(0, 0) + emission(0, 0), states_ > 1 ? betas_(0, 1) + emission(0, 1) : -INFINITY);
+    const float total = log_probability();
     const float divisor = p_.norm_by_times != 0 ? static_cast<float>(frames_) : 1;
     p_.costs[n_] = total == -INFINITY && slip_ == Slip::kNoPathCostsZero
                        ? 0
@@ -68,6 +68,11 @@ class Transcript {
         betas_(back, s) = log_add(log_add(after(s), after(s + 1)), may_skip_to(s + 2) ? after(s + 2) : -INFINITY);
       }
     }
+  }
+
+  float log_probability() const {
+    if (frames_ == 0) return states_ == 1 ? 0 : -INFINITY;
+    return log_add(betas_(0, 0) + emission(0, 0), states_ > 1 ? betas_(0, 1) + emission(0, 1) : -INFINITY);
   }
 
   void write_frame(int t, float total, float weight, float* row) const {
