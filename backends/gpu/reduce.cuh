@@ -6,7 +6,6 @@
 
 namespace rnntlab::cuda {
 
-constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 /// As a group size: every thread of the block.
 constexpr int kWholeBlock = 0;
 

@@ -5,6 +5,7 @@
 namespace rnntlab::cuda {
 
 constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 constexpr int kVectorBytes = 16;
 
 /// The widest strip of columns that a block takes at once. Shared memory may allow fewer.

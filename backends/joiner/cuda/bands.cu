@@ -13,7 +13,7 @@ constexpr int kScanThreads = 1024;
 template <class Visit>
 __device__ __forceinline__ void for_each_frame(const Lattice& lattice, Visit visit) {
   const std::int64_t frames = lattice.utterances * lattice.frames;
-  for (std::int64_t frame = grid_thread() / kWarpThreads; frame < frames; frame += grid_threads() / kWarpThreads) {
+  for (std::int64_t frame = grid_thread() / kWarpSize; frame < frames; frame += grid_threads() / kWarpSize) {
     visit(frame, Cell{static_cast<int>(frame / lattice.frames), static_cast<int>(frame % lattice.frames), 0});
   }
 }
@@ -26,13 +26,13 @@ __global__ void find_bands_kernel(const __grid_constant__ Plan plan) {
     int first = INT_MAX;
     int end = 0;
 #pragma unroll 4
-    for (int u = kept.first + lane(); u < kept.end; u += kWarpThreads) {
+    for (int u = kept.first + lane(); u < kept.end; u += kWarpSize) {
       if (!plan.selection.is_likely(lattice, lattice.index(cell) + u)) continue;
       first = min(first, u);
       end = u + 1;
     }
-    end = lane_maximum<kWarpThreads>(end);
-    first = min(-lane_maximum<kWarpThreads>(-first), end);
+    end = lane_maximum<kWarpSize>(end);
+    first = min(-lane_maximum<kWarpSize>(-first), end);
     if (lane() == 0) plan.bands[frame] = {0, first, end - first};
   });
 }
@@ -48,16 +48,16 @@ __global__ void __launch_bounds__(kScanThreads) place_bands_kernel(const __grid_
     std::int64_t own_rows = 0;
 #pragma unroll
     for (int i = 0; i < kFramesPerScanningThread; ++i) {
-      widths[i] = first + i * kWarpThreads < frames ? plan.bands[first + i * kWarpThreads].width : 0;
+      widths[i] = first + i * kWarpSize < frames ? plan.bands[first + i * kWarpSize].width : 0;
       own_rows += widths[i];
     }
     const PrefixSum rows = block_prefix_sum(own_rows);
-    std::int64_t row = placed + __shfl_sync(kWholeWarp, rows.before, 0);
+    std::int64_t row = placed + __shfl_sync(kAllLanes, rows.before, 0);
 #pragma unroll
     for (int i = 0; i < kFramesPerScanningThread; ++i) {
       const std::int64_t end = row + warp_running_sum(widths[i]);
-      if (widths[i] > 0) plan.bands[first + i * kWarpThreads].first_row = end - widths[i];
-      row = __shfl_sync(kWholeWarp, end, kWarpThreads - 1);
+      if (widths[i] > 0) plan.bands[first + i * kWarpSize].first_row = end - widths[i];
+      row = __shfl_sync(kAllLanes, end, kWarpSize - 1);
     }
     placed += rows.total;
   }
@@ -73,7 +73,7 @@ __global__ void list_bands_kernel(const __grid_constant__ Plan plan) {
     const Band band = plan.bands[frame];
     const Band before = cell.t > 0 ? plan.bands[frame - 1] : Band{};
     const Band after = cell.t + 1 < lattice.frames ? plan.bands[frame + 1] : Band{};
-    for (int i = lane(); i < band.width; i += kWarpThreads) {
+    for (int i = lane(); i < band.width; i += kWarpSize) {
       cell.u = band.first_column + i;
       plan.list[band.first_row + i] = lattice.index(cell);
       // A column's span can only end where the column enters or leaves the bands, so few cells need an atomic.
@@ -87,7 +87,7 @@ __global__ void list_bands_kernel(const __grid_constant__ Plan plan) {
 }  // namespace
 
 void list_bands(const Call& call) {
-  const Grid warp_per_frame = striding_threads(call, call.problem.utterances * call.problem.frames * kWarpThreads);
+  const Grid warp_per_frame = striding_threads(call, call.problem.utterances * call.problem.frames * kWarpSize);
   launch(call, find_bands_kernel, warp_per_frame);
   launch(call, place_bands_kernel, Grid{1, kScanThreads}.overlapping());
   launch(call, list_bands_kernel, warp_per_frame);

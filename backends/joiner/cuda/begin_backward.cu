@@ -11,12 +11,12 @@ __device__ float float16_gradient_scale(const Plan& plan) {
   constexpr int kLargestExponent = 15;
   constexpr int kLargestShift = 100;
   float largest = 0;
-  for (std::int64_t n = lane(); n < plan.lattice.utterances; n += kWarpThreads) {
+  for (std::int64_t n = lane(); n < plan.lattice.utterances; n += kWarpSize) {
     const float bound = fabsf(plan.rule.weight(n)) * plan.rule.label_scale;
     if (isfinite(bound)) largest = fmaxf(largest, bound);
   }
   int exponent = 0;
-  frexpf(lane_maximum<kWarpThreads>(largest), &exponent);
+  frexpf(lane_maximum<kWarpSize>(largest), &exponent);
   return ldexpf(1, min(kLargestExponent - exponent, kLargestShift));
 }
 
@@ -27,7 +27,7 @@ __device__ void clear(float* sums, std::int64_t count) {
 template <class Element>
 __global__ void begin_backward_kernel(const __grid_constant__ Plan plan) {
   follow_previous_kernel();
-  if (grid_thread() < kWarpThreads) {
+  if (grid_thread() < kWarpSize) {
     const float scale = std::is_same_v<Element, __half> ? float16_gradient_scale(plan) : 1.0F;
     if (lane() == 0) *plan.gradient_scale = scale;
   }
@@ -39,9 +39,9 @@ __global__ void begin_backward_kernel(const __grid_constant__ Plan plan) {
   const Lattice& lattice = plan.lattice;
   const std::int64_t frames = plan.encoder_gradient == nullptr ? 0 : lattice.utterances * lattice.frames;
   const std::int64_t columns = plan.predictor_gradient == nullptr ? 0 : lattice.utterances * lattice.columns;
-  for (std::int64_t i = grid_thread() / kWarpThreads; i < frames + columns; i += grid_threads() / kWarpThreads) {
+  for (std::int64_t i = grid_thread() / kWarpSize; i < frames + columns; i += grid_threads() / kWarpSize) {
     const Line line = i < frames ? Line::of_frame(plan, i) : Line::of_column(plan, i - frames);
-    for (int k = lane() * kPieceSize; line.length == 0 && k < plan.hidden_size; k += kWarpThreads * kPieceSize) {
+    for (int k = lane() * kPieceSize; line.length == 0 && k < plan.hidden_size; k += kWarpSize * kPieceSize) {
       store_input_gradient(plan, line.gradient<Element>(plan), k, Piece{});
     }
   }

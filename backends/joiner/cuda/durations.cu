@@ -37,8 +37,8 @@ __global__ void duration_gradients_kernel(const __grid_constant__ Plan plan, Chu
     const int v = plan.tokens + d;
     static_cast<Element*>(plan.backward.logit_gradients)[matrix_offset(row, v, plan.padded_classes)] =
         static_cast<Element>(gradient);
-    const float sum = lane_sum<kWarpThreads>(gradient);
-    if (lane() == 0) plan.backward.warp_bias_sums[std::int64_t{row / kWarpThreads} * plan.padded_classes + v] = sum;
+    const float sum = lane_sum<kWarpSize>(gradient);
+    if (lane() == 0) plan.backward.warp_bias_sums[std::int64_t{row / kWarpSize} * plan.padded_classes + v] = sum;
   }
 }
 

@@ -5,7 +5,7 @@
 // The logits of a few classes, for every live cell. Each hidden value is used only a few times, so it is never stored.
 namespace rnntlab::joiner::cuda {
 
-constexpr int kPatchFrames = kWarpThreads / kRowLanes * kFewLogitsFramesPerThread;
+constexpr int kPatchFrames = kWarpSize / kRowLanes * kFewLogitsFramesPerThread;
 
 /// Without tensor cores, for the whole warp. Its patch has one column. Eight lanes share the H values of four frames,
 /// so the predictor and the weight are loaded once for four cells. `finish(cell, products)` is called for each cell.
@@ -80,7 +80,7 @@ __device__ __forceinline__ void compute_few_logits(const Plan& plan, const int* 
 inline Grid few_logits_grid(const Call& call) {
   const Lattice& lattice = call.plan.lattice;
   return striding_threads(call,
-                          lattice.utterances * parts_of(lattice.frames, kPatchFrames) * lattice.columns * kWarpThreads);
+                          lattice.utterances * ceil_div(lattice.frames, kPatchFrames) * lattice.columns * kWarpSize);
 }
 
 }  // namespace rnntlab::joiner::cuda

@@ -29,8 +29,8 @@ class MmaFewLogits {
   template <class Finish>
   __device__ __forceinline__ static void compute(const Plan& plan, const int* frame_counts, int first_class,
                                                  Finish finish) {
-    __shared__ alignas(16) Products products_of_warps[kBlockThreads / kWarpThreads];
-    Products& products = products_of_warps[threadIdx.x / kWarpThreads];
+    __shared__ alignas(16) Products products_of_warps[kBlockThreads / kWarpSize];
+    Products& products = products_of_warps[threadIdx.x / kWarpSize];
     for_each_patch<kFrames, kColumns>(plan.lattice, frame_counts, [&](const Patch& patch) {
       const int v = class_in_slot(plan, patch, first_class, lane() / kPieceLanes);
       if (plan.is_plain_relu) {
@@ -46,7 +46,7 @@ class MmaFewLogits {
         }
       }
       __syncwarp();
-      for (int i = lane(); i < kFrames * kColumns; i += kWarpThreads) {
+      for (int i = lane(); i < kFrames * kColumns; i += kWarpSize) {
         const int frame = i / kColumns;
         const int column = i % kColumns;
         const float* own = products[column][frame];

@@ -118,7 +118,7 @@ __device__ __forceinline__ void build_row(const Plan& plan, const std::int64_t* 
   const RowPart<Element> part{
       cell,
       first_k,
-      is_cell ? parts_of(plan.hidden_size - first_k, kPanelSide) : 0,
+      is_cell ? ceil_div(plan.hidden_size - first_k, kPanelSide) : 0,
       encoder_row<Element>(plan, cell),
       predictor_row<Element>(plan, cell),
       static_cast<Element*>(plan.hidden) + matrix_offset(stored_row, first_k, plan.padded_hidden_size)};

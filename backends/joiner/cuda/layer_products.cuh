@@ -23,7 +23,7 @@ struct WeightGradient {
   }
   __device__ Tiling tiling() const {
     return {plan.wants_weight_gradient ? plan.padded_classes / kTileSide : 0, plan.padded_hidden_size / kTileSide,
-            parts_of(rows, kPanelSide), plan.weight_splits};
+            ceil_div(rows, kPanelSide), plan.weight_splits};
   }
 
   __device__ NothingPrefetched prefetch(const Tile& /*tile*/) const { return {}; }
@@ -64,8 +64,8 @@ struct HiddenGradients {
   }
   __device__ Tiling tiling() const {
     const bool is_wanted = plan.encoder_gradient != nullptr || plan.predictor_gradient != nullptr;
-    return {is_wanted ? parts_of(rows, kTileSide) : 0, plan.padded_hidden_size / kTileSide,
-            parts_of(plan.classes, kPanelSide)};
+    return {is_wanted ? ceil_div(rows, kTileSide) : 0, plan.padded_hidden_size / kTileSide,
+            ceil_div(plan.classes, kPanelSide)};
   }
 
   __device__ NothingPrefetched prefetch(const Tile& /*tile*/) const { return {}; }

@@ -19,7 +19,7 @@ struct Logits {
     return Operand<Element>::template of<false>(plan.weight, plan.padded_hidden_size);
   }
   __device__ Tiling tiling() const {
-    return {parts_of(rows, kTileSide), plan.padded_classes / kTileSide, parts_of(plan.hidden_size, kPanelSide)};
+    return {ceil_div(rows, kTileSide), plan.padded_classes / kTileSide, ceil_div(plan.hidden_size, kPanelSide)};
   }
 
   struct Prefetched {
@@ -167,7 +167,7 @@ struct LogitGradients : Logits<Element> {
  private:
   /// The vote makes the whole warp branch together. Without it the compiler would run the rare case's code every time.
   __device__ __forceinline__ static bool is_held_by_warp(int v, int first_class) {
-    return __any_sync(kWholeWarp, v >= first_class && v < first_class + kPieceSize);
+    return __any_sync(kAllLanes, v >= first_class && v < first_class + kPieceSize);
   }
 
   __device__ __forceinline__ static void subtract(Piece& piece, int offset, float posterior) {
@@ -189,8 +189,7 @@ struct LogitGradients : Logits<Element> {
         if (i >= kept) continue;
         const float lower = piece.at[i];
         const float upper = piece.at[i + kept];
-        piece.at[i] =
-            (keeps_upper ? upper : lower) + __shfl_xor_sync(kWholeWarp, keeps_upper ? lower : upper, distance);
+        piece.at[i] = (keeps_upper ? upper : lower) + __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, distance);
       }
     }
     return piece.at[0];

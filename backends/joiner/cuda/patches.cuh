@@ -20,10 +20,10 @@ struct Patch {
 /// warps of a block mostly have the same frames, whose encoder rows they then share in the L1 cache.
 template <int kFrames, int kColumns, class Visit>
 __device__ __forceinline__ void for_each_patch(const Lattice& lattice, const int* frame_counts, Visit visit) {
-  const int across = parts_of(lattice.columns, kColumns);
-  const std::int64_t patches = std::int64_t{parts_of(lattice.frames, kFrames)} * across;
-  for (std::int64_t item = grid_thread() / kWarpThreads; item < lattice.utterances * patches;
-       item += grid_threads() / kWarpThreads) {
+  const int across = ceil_div(lattice.columns, kColumns);
+  const std::int64_t patches = std::int64_t{ceil_div(lattice.frames, kFrames)} * across;
+  for (std::int64_t item = grid_thread() / kWarpSize; item < lattice.utterances * patches;
+       item += grid_threads() / kWarpSize) {
     const int n = static_cast<int>(item / patches);
     if (frame_counts[n] == kSkipped) continue;
     const std::int64_t patch = item % patches;

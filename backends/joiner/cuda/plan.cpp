@@ -45,8 +45,8 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
   bands = arena.take<Band>(problem.utterances * problem.frames);
   spans = arena.take<FrameSpan>(problem.utterances * problem.columns);
 
-  const std::int64_t pairs = std::int64_t{parts_of(classes, 2 * kTileSide)} * (padded_hidden_size / kTileSide);
-  const std::int64_t most_steps = parts_of(lattice.reachable_cells(), kPanelSide);
+  const std::int64_t pairs = std::int64_t{ceil_div(classes, 2 * kTileSide)} * (padded_hidden_size / kTileSide);
+  const std::int64_t most_steps = ceil_div(lattice.reachable_cells(), kPanelSide);
   weight_splits = static_cast<int>(std::clamp<std::int64_t>(kWeightGradientPairs / pairs, 1, most_steps));
   transposed_weight = arena.take<std::byte>(weight_bytes);
   gradient_scale = arena.take<float>(1);
@@ -73,7 +73,7 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
   };
   forward.capacity = capacity_for(class_tiles * kBytes<RowSum> + kBytes<Arcs>);
   backward.capacity = capacity_for(kBytes<RowGradient> + logit_bytes + hidden_gradient_bytes +
-                                   padded_classes * kBytes<float> / kWarpThreads);
+                                   padded_classes * kBytes<float> / kWarpSize);
 
   // Both passes start with the hidden rows, and each places its own arrays after as many of those as it uses.
   const std::size_t start = arena.bytes();
@@ -87,7 +87,7 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
   backward.rows = arena.take<RowGradient>(backward.capacity);
   backward.logit_gradients = arena.take<std::byte>(backward.capacity * logit_bytes);
   backward.hidden_gradients = arena.take<std::byte>(backward.capacity * hidden_gradient_bytes);
-  backward.warp_bias_sums = arena.take<float>(std::int64_t{backward.capacity / kWarpThreads} * padded_classes);
+  backward.warp_bias_sums = arena.take<float>(std::int64_t{backward.capacity / kWarpSize} * padded_classes);
   if (forward_arena.bytes() > arena.bytes()) arena = forward_arena;
   chunk_bytes_ = static_cast<std::int64_t>(arena.bytes() - start);
 }

@@ -55,13 +55,13 @@ struct Tiling {
 
   template <int kStack>
   __device__ int items() const {
-    return parts_of(rows, kStack) * columns * splits;
+    return ceil_div(rows, kStack) * columns * splits;
   }
 
   /// The top tile of an item. A split may have no steps.
   template <int kStack>
   __device__ Tile tile(int item) const {
-    const int stacks = parts_of(rows, kStack);
+    const int stacks = ceil_div(rows, kStack);
     const int split = item / columns / stacks;
     return {item / columns % stacks * kStack, item % columns, split, steps * split / splits,
             steps * (split + 1) / splits};
@@ -81,7 +81,7 @@ struct Accumulators {
 
   float halves[2][64] = {};
 
-  __device__ static int warp() { return threadIdx.x % kTileThreads / kWarpThreads; }
+  __device__ static int warp() { return threadIdx.x % kTileThreads / kWarpSize; }
 
   /// The row of the whole result that is this thread's row r.
   __device__ static int row(const Tile& tile, int r) {

@@ -51,7 +51,7 @@ __global__ void judge_samples_kernel(const __grid_constant__ Plan plan) {
 }
 
 RNNTLAB_HOST_DEVICE std::int64_t stretches_per_utterance(const Lattice& lattice) {
-  return parts_of(std::int64_t{lattice.frames} * lattice.columns, kStretchCells);
+  return ceil_div(std::int64_t{lattice.frames} * lattice.columns, kStretchCells);
 }
 
 /// One thread's cells in a stretch, which are adjacent in the row-major order of the utterance's live cells.
@@ -96,7 +96,7 @@ __global__ void sum_doubts_kernel(const __grid_constant__ Plan plan, int round) 
     float doubt = 0;
 #pragma unroll
     for (const std::int64_t index : cells.indices) doubt += index == kNoCell ? 0.0F : Selection::doubt(lattice, index);
-    doubt = lane_sum<kWarpThreads>(doubt);
+    doubt = lane_sum<kWarpSize>(doubt);
     if (lane() != 0 || doubt == 0) return;
     // Rounding up keeps the sum an upper bound, and the cap keeps it from overflowing.
     const float share = fminf(doubt / plan.selection.doubt_limit(), 2);

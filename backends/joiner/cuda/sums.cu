@@ -12,7 +12,7 @@
 namespace rnntlab::joiner::cuda {
 namespace {
 
-constexpr int kColumnParts = kWarpThreads / kRowLanes;
+constexpr int kColumnParts = kWarpSize / kRowLanes;
 
 /// Sums the piece at k over a stretch of a line that lies within the chunk whose first row is given.
 template <class Element>
@@ -93,11 +93,11 @@ __device__ __forceinline__ void advance_line(const Plan& plan, const ChunkCells&
   const int reached = line.cells_before(cells.end);
   if (earlier == line.length || reached == 0) return;
   const int part = line.is_frame ? 0 : lane() / kRowLanes;
-  const int share = line.is_frame ? reached - earlier : parts_of(reached - earlier, kColumnParts);
+  const int share = line.is_frame ? reached - earlier : ceil_div(reached - earlier, kColumnParts);
   const Line own = line.stretch(earlier + part * share, min(earlier + (part + 1) * share, reached));
   Piece sum = own.length > 0 && k < plan.hidden_size ? sum_line<Element>(plan, own, k, cells.chunk.first()) : Piece{};
-  for (int distance = kRowLanes; !line.is_frame && distance < kWarpThreads; distance *= 2) {
-    sum = mapped(sum, [&](float value) { return value + __shfl_xor_sync(kWholeWarp, value, distance); });
+  for (int distance = kRowLanes; !line.is_frame && distance < kWarpSize; distance *= 2) {
+    sum = mapped(sum, [&](float value) { return value + __shfl_xor_sync(kAllLanes, value, distance); });
   }
   if (part != 0 || k >= plan.hidden_size) return;
   if (earlier > 0) sum = sum + Stored<float>::load(line.carried_sum(plan, cells.chunk.ordinal - 1) + k).widened();
@@ -108,7 +108,7 @@ __device__ __forceinline__ void advance_line(const Plan& plan, const ChunkCells&
 
 /// Takes the threads from the grid's end, which have the least to do for the lines.
 __device__ void sum_bias(const Plan& plan, int rows) {
-  const int parts = parts_of(rows, kTileSide) * kTileWarps;
+  const int parts = ceil_div(rows, kTileSide) * kTileWarps;
   const std::int64_t items = std::int64_t{kBiasGradientSplits} * plan.padded_classes;
   for (std::int64_t item = grid_threads() - 1 - grid_thread(); item < items; item += grid_threads()) {
     float sum = 0;
@@ -133,12 +133,12 @@ __global__ void __launch_bounds__(kBlockThreads, kSummingBlocksPerSm)
 
   // Utterance by utterance, so that a row's second reader finds it in the L2 cache. Columns come first, since they take
   // longest.
-  const int column_threads = parts_of(plan.hidden_size, kPanelSide) * kWarpThreads;
-  const int frame_threads = parts_of(plan.hidden_size, kPieceSize);
+  const int column_threads = ceil_div(plan.hidden_size, kPanelSide) * kWarpSize;
+  const int frame_threads = ceil_div(plan.hidden_size, kPieceSize);
   const std::int64_t column_items =
       plan.predictor_gradient == nullptr ? 0 : std::int64_t{lattice.columns} * column_threads;
   const std::int64_t frame_items = plan.encoder_gradient == nullptr ? 0 : std::int64_t{lattice.frames} * frame_threads;
-  const std::int64_t utterance_items = rounded_up(column_items + frame_items, kWarpThreads);
+  const std::int64_t utterance_items = rounded_up(column_items + frame_items, kWarpSize);
   for (std::int64_t item = grid_thread(); item < (last.n + 1 - cells.begin.n) * utterance_items;
        item += grid_threads()) {
     const std::int64_t n = cells.begin.n + item / utterance_items;
@@ -150,7 +150,7 @@ __global__ void __launch_bounds__(kBlockThreads, kSummingBlocksPerSm)
     const int thread = static_cast<int>(ordinal % threads);
     const Line line = is_frame ? Line::of_frame(plan, n * lattice.frames + ordinal / threads)
                                : Line::of_column(plan, n * lattice.columns + ordinal / threads);
-    const int piece = is_frame ? thread : thread / kWarpThreads * kRowLanes + thread % kRowLanes;
+    const int piece = is_frame ? thread : thread / kWarpSize * kRowLanes + thread % kRowLanes;
     advance_line<Element>(plan, cells, line, piece * kPieceSize);
   }
 }

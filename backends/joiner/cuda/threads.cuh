@@ -34,12 +34,12 @@ inline Grid striding_blocks(const Call& call, std::int64_t blocks) {
 
 /// For a kernel whose threads stride over up to this many items.
 inline Grid striding_threads(const Call& call, std::int64_t items) {
-  return striding_blocks(call, parts_of(items, kBlockThreads));
+  return striding_blocks(call, ceil_div(items, kBlockThreads));
 }
 
 __device__ __forceinline__ std::int64_t grid_thread() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ __forceinline__ std::int64_t grid_threads() { return std::int64_t{gridDim.x} * blockDim.x; }
-__device__ __forceinline__ int lane() { return threadIdx.x % kWarpThreads; }
+__device__ __forceinline__ int lane() { return threadIdx.x % kWarpSize; }
 
 __device__ __forceinline__ void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
@@ -50,7 +50,7 @@ template <int kLanes, class Value, class Combine>
 __device__ __forceinline__ Value across_lanes(Value value, Combine combine) {
 #pragma unroll
   for (int distance = 1; distance < kLanes; distance *= 2) {
-    value = combine(value, __shfl_xor_sync(kWholeWarp, value, distance));
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;
 }
@@ -67,8 +67,8 @@ __device__ __forceinline__ Value lane_maximum(Value value) {
 
 /// Over the lanes up to and with this one. For the whole warp.
 __device__ __forceinline__ std::int64_t warp_running_sum(std::int64_t value) {
-  for (int distance = 1; distance < kWarpThreads; distance *= 2) {
-    const std::int64_t earlier = __shfl_up_sync(kWholeWarp, value, distance);
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const std::int64_t earlier = __shfl_up_sync(kAllLanes, value, distance);
     if (lane() >= distance) value += earlier;
   }
   return value;
@@ -81,15 +81,14 @@ struct PrefixSum {
 
 /// For the whole block.
 __device__ __forceinline__ PrefixSum block_prefix_sum(std::int64_t value) {
-  __shared__ std::int64_t warp_totals[kWarpThreads];
+  __shared__ std::int64_t warp_totals[kWarpSize];
   const std::int64_t inclusive = warp_running_sum(value);
-  const int warp = threadIdx.x / kWarpThreads;
+  const int warp = threadIdx.x / kWarpSize;
   __syncthreads();  // An earlier call may still be reading the totals.
-  if (lane() == kWarpThreads - 1) warp_totals[warp] = inclusive;
+  if (lane() == kWarpSize - 1) warp_totals[warp] = inclusive;
   __syncthreads();
-  const std::int64_t warp_total = lane() < blockDim.x / kWarpThreads ? warp_totals[lane()] : 0;
-  return {lane_sum<kWarpThreads>(lane() < warp ? warp_total : 0) + inclusive - value,
-          lane_sum<kWarpThreads>(warp_total)};
+  const std::int64_t warp_total = lane() < blockDim.x / kWarpSize ? warp_totals[lane()] : 0;
+  return {lane_sum<kWarpSize>(lane() < warp ? warp_total : 0) + inclusive - value, lane_sum<kWarpSize>(warp_total)};
 }
 
 }  // namespace rnntlab::joiner::cuda

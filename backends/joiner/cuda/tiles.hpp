@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "gpu/grid.hpp"
+#include "gpu/tuning.hpp"
 #include "rnntlab/export.h"
 
 // How the operands of the products lie in the workspace.
@@ -15,6 +17,10 @@
 // swizzle, and both wgmma and ldmatrix can read such a panel transposed as well.
 namespace rnntlab::joiner::cuda {
 
+using rnntlab::cuda::ceil_div;
+using rnntlab::cuda::kAllLanes;
+using rnntlab::cuda::kWarpSize;
+
 constexpr int kPanelSide = 64;
 constexpr int kPanelElements = kPanelSide * kPanelSide;
 
@@ -22,18 +28,11 @@ constexpr int kPanelElements = kPanelSide * kPanelSide;
 /// two panels of each operand.
 constexpr int kTileSide = 128;
 constexpr int kTileWarps = 4;
-constexpr int kWarpThreads = 32;
-constexpr int kTileThreads = kTileWarps * kWarpThreads;
-constexpr unsigned kWholeWarp = 0xFFFFFFFFU;
-
-template <class Integer>
-RNNTLAB_HOST_DEVICE constexpr Integer parts_of(Integer count, int size) {
-  return (count + size - 1) / size;
-}
+constexpr int kTileThreads = kTileWarps * kWarpSize;
 
 template <class Integer>
 RNNTLAB_HOST_DEVICE constexpr Integer rounded_up(Integer count, int size) {
-  return parts_of(count, size) * size;
+  return ceil_div(count, size) * size;
 }
 
 RNNTLAB_HOST_DEVICE constexpr int panel_offset(int row, int column) {

@@ -145,7 +145,7 @@ __global__ void __launch_bounds__(kPipelineThreads, 1)
     alternating_kernel(const __grid_constant__ Plan plan, Chunk chunk) {
   __shared__ StageBarriers stages[kSharedSlots];
   if (threadIdx.x < kSharedSlots) {
-    const bool holds_rows = threadIdx.x < parts_of(plan.hidden_size, kPanelSide);
+    const bool holds_rows = threadIdx.x < ceil_div(plan.hidden_size, kPanelSide);
     stages[threadIdx.x].initialise(holds_rows ? 2 * kTileWarps : kTileWarps);
   }
   __syncthreads();
@@ -158,7 +158,7 @@ __global__ void __launch_bounds__(kPipelineThreads, 1)
     become_producer();
     // Each operand has its own producer warp, so that a wait for one never delays the other.
     if (threadIdx.x == 0) stream_weight(product.right(), run, stages);
-    if (threadIdx.x == kWarpThreads) load_rows(plan, product.left(), run, stages);
+    if (threadIdx.x == kWarpSize) load_rows(plan, product.left(), run, stages);
   } else {
     become_consumer();
     compute_alternate_tiles<Element>(product, plan.list + chunk.first(), run, consumer, stages);

@@ -95,7 +95,7 @@ struct RingPosition {
 /// -1 in the producer. The shuffle shows the compiler that a warp agrees on it, so descriptors stay in uniform
 /// registers.
 __device__ __forceinline__ int consumer_index() {
-  return __shfl_sync(kWholeWarp, static_cast<int>(threadIdx.x) / kTileThreads, 0) - 1;
+  return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x) / kTileThreads, 0) - 1;
 }
 
 // The producer hands most of its registers to the consumers, each of which holds a whole tile.
