@@ -17,9 +17,10 @@ from torch import Tensor
 from rnntlab import _ctc, _rnnt, _v1_operators
 from rnntlab._alignment import Alignment, align
 from rnntlab._arguments import Lengths, as_clamp, as_fastemit
-from rnntlab._forced_align import StreamedAlignment, StreamingAligner, TokenSpans, forced_align, token_spans
+from rnntlab._forced_align import StreamedAlignment, TokenSpans, forced_align, token_spans
 from rnntlab._joiner_loss import JoinerLoss, joiner_loss
 from rnntlab._loss import reduce
+from rnntlab._streaming_aligner import StreamingAligner
 from rnntlab._tdt_loss import TDTAlignment, TDTLoss, tdt_align, tdt_loss
 
 __all__ = [
