@@ -26,7 +26,11 @@ TEST_F(Survival, ACrashIsOneCasesOutcome) {
   EXPECT_TRUE(contains(result.failures.at(0).message, "signal 11"));
 }
 
-TEST_F(Survival, AHangTimesOut) { EXPECT_EQ(fate_of("hang", " --timeout 2").outcome, Outcome::kTimedOut); }
+TEST_F(Survival, AHangTimesOutAndItsMessageNamesTheLimit) {
+  const harness::Result result = fate_of("hang", " --timeout 2");
+  EXPECT_EQ(result.outcome, Outcome::kTimedOut);
+  EXPECT_TRUE(contains(result.failures.at(0).message, "give it a longer --timeout"));
+}
 
 TEST_F(Survival, AnExitWithStatusZeroIsStillACrash) {
   const harness::Result result = fate_of("exit");

@@ -148,7 +148,8 @@ Result run_one(Worker& worker, const CaseSpec& spec, const BackendCard& backend,
     result.spec = crop ? cropped(spec, *crop) : spec;
     result.backend = backend.name;
     result.outcome = death.timed_out ? Outcome::kTimedOut : Outcome::kCrashed;
-    result.failures = {{check::kRuns, death.cause, death.what()}};
+    const std::string advice = death.timed_out ? "; if it is only slow, give it a longer --timeout" : "";
+    result.failures = {{check::kRuns, death.cause, death.what() + advice}};
     result.kind = result.failures.front().kind = kind_of(result.spec);
   }
   if (is_failure(result.outcome)) result.command = repeat_command(worker, case_flags(spec), backend);
