@@ -1,4 +1,4 @@
-"""Times TDT and the steps of pruned RNN-T through PyTorch: ours, transformers', NeMo's and k2's. Needs an 80 GB GPU.
+"""Times TDT and the steps of pruned RNN-T through PyTorch, beside Hugging Face, NeMo and k2. Needs an 80 GB GPU.
 
     python benchmarks/pytorch_transducers.py librispeech.csv parakeet h100-transducers.json
 
@@ -44,17 +44,28 @@ def tdt_from_logits(inputs: Inputs, dtype: torch.dtype) -> Entrants:
     def ours(tokens: Tensor, durations: Tensor | None = None) -> Tensor:
         return tdt_loss(tokens, *transcripts, duration_logits=durations, reduction="none", **options)
 
-    def two_tensors() -> Step:
+    def hugging_face(tokens: Tensor, durations: Tensor) -> Tensor:
+        from tdt_loss import tdt_loss as their_loss
+
+        costs: Tensor = their_loss(tokens, durations, *transcripts, batch.blank, DURATIONS, reduction="none")
+        return costs
+
+    def two_tensors(loss: Callable[[Tensor, Tensor], Tensor]) -> Step:
         parts = tuple(part.contiguous().requires_grad_() for part in logits.detach().split(TDT_TOKENS, -1))
-        return Step(partial(ours, *parts), parts)
+        return Step(partial(loss, *parts), parts)
+
+    def slices(loss: Callable[[Tensor, Tensor], Tensor]) -> Step:
+        return Step(lambda: loss(logits[..., :TDT_TOKENS], logits[..., TDT_TOKENS:]), (logits,))
 
     def peer(adapter: Callable[..., Tensor]) -> Step:
         return Step(partial(adapter, logits, *transcripts, None, **options), (logits,))
 
     entrants: Entrants = {
         "rnntlab": lambda: Step(partial(ours, logits), (logits,)),
-        "rnntlab-two-tensors": two_tensors,
-        "rnntlab-slices": lambda: Step(lambda: ours(logits[..., :TDT_TOKENS], logits[..., TDT_TOKENS:]), (logits,)),
+        "rnntlab-two-tensors": partial(two_tensors, ours),
+        "rnntlab-slices": partial(slices, ours),
+        "hugging-face-two-tensors": partial(two_tensors, hugging_face),
+        "hugging-face-slices": partial(slices, hugging_face),
     }
     if dtype == torch.float32:
         entrants |= {"nemo": partial(peer, adapters.nemo_tdt), "transformers": partial(peer, adapters.transformers_tdt)}
