@@ -115,6 +115,8 @@ class RNNTLAB_API OperationInfo {
   std::vector<TensorInfo> tensors;
   std::vector<LayoutInfo> layouts;
   std::vector<OptionInfo> options;
+  /// The fewest frames that an utterance may have. It is 0 if the operation has an empty path.
+  int fewest_frames = 1;
 
   /// Optional. Gives values to the sizes that neither a tensor nor the caller has settled.
   std::function<void(Call&)> complete;

@@ -14,7 +14,7 @@ struct Slot;
 class RNNTLAB_API PendingCheck {
  public:
   /// For a checked call in a dense layout, on that call's stream.
-  PendingCheck(DeviceKind device, const api::Call& call, int fewest_frames);
+  PendingCheck(DeviceKind device, const api::Call& call);
   ~PendingCheck();
   PendingCheck(const PendingCheck&) = delete;
   PendingCheck& operator=(const PendingCheck&) = delete;

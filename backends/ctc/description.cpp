@@ -40,6 +40,7 @@ const api::OperationInfo& describe() {
                                                     {{"norm_by_times", api::OptionType::kFlag}},
                                                     {detail("ends", kInt32), detail("confidences", kFloat32),
                                                      detail("path", kInt32), detail("frame_scores", kFloat32)});
+    info.fewest_frames = kFewestCtcFrames;
     info.check = check;
     return info;
   }();

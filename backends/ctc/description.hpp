@@ -6,6 +6,9 @@
 // The CTC loss. docs/conventions.md defines it.
 namespace rnntlab::core {
 
+/// An utterance may have no frames. Its one path is then empty, and fits only an empty transcript.
+constexpr int kFewestCtcFrames = 0;
+
 /// Where a frame's row starts, in the scores and in their gradient.
 struct CtcRows {
   std::int64_t utterance_stride;

@@ -11,8 +11,7 @@
 // of an utterance is computed by the same code as the first, as its mirror image.
 namespace rnntlab::core {
 
-/// An utterance may have no frames. Its one path is then empty, and fits only an empty transcript.
-inline BatchIndex ctc_batch_index(const CtcProblem& problem) { return {problem, nullptr, 0}; }
+inline BatchIndex ctc_batch_index(const CtcProblem& problem) { return {problem, nullptr, kFewestCtcFrames}; }
 
 template <class Value>
 struct CtcStep {

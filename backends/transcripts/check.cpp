@@ -8,7 +8,7 @@
 namespace rnntlab::transcripts {
 namespace {
 
-FlagFaults step_of(const api::Call& call, int fewest_frames, int* flag) {
+FlagFaults step_of(const api::Call& call, int* flag) {
   const auto size_if_any = [&](const char* name) {
     return api::index_named(call.operation().sizes, name) < 0 ? 0 : call.size(name);
   };
@@ -19,7 +19,7 @@ FlagFaults step_of(const api::Call& call, int fewest_frames, int* flag) {
           call.tensor("frame_lengths").indices(),
           call.tensor("label_lengths").indices(),
           {width > 0 ? call.tensor("ranges").indices() : IndexArray{}, width},
-          fewest_frames,
+          call.operation().fewest_frames,
           call.size("T"),
           call.size("U"),
           call.size("V") + size_if_any("D") - std::ssize(variant.durations),
@@ -30,8 +30,8 @@ FlagFaults step_of(const api::Call& call, int fewest_frames, int* flag) {
 
 }  // namespace
 
-PendingCheck::PendingCheck(DeviceKind device, const api::Call& call, int fewest_frames) {
-  const FlagFaults step = step_of(call, fewest_frames, &cpu_flag_);
+PendingCheck::PendingCheck(DeviceKind device, const api::Call& call) {
+  const FlagFaults step = step_of(call, &cpu_flag_);
   if (device == DeviceKind::kCpu) {
     for (std::int64_t item = 0, items = call.size("N") * step.places(); item < items; ++item) step(item);
     return;

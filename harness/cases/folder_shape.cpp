@@ -122,7 +122,7 @@ std::vector<Lengths> read_folder_shape(CaseSpec& spec) {
   };
   const std::int64_t utterances = size_or("N", frame_file.size());
   const std::vector<int> frames =
-      read_length_array(frame_file, utterances, spec.op->fewest_frames(), size_or("T", kMaxExtent));
+      read_length_array(frame_file, utterances, spec.op->description().fewest_frames, size_or("T", kMaxExtent));
   const std::vector<int> labels = read_length_array(label_file, utterances, 0, size_or("U", kMaxExtent) - 1);
   call.set_size("N", utterances);
   call.set_size("T", size_or("T", std::ranges::max(frames)));

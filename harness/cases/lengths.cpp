@@ -21,7 +21,7 @@ std::vector<Lengths> first_rows(const CaseSpec& spec) {
   // A sweep asks once for each of its cases.
   static std::map<std::tuple<std::string, std::filesystem::file_time_type, int>, std::vector<Lengths>> files;
   std::error_code missing;
-  const int fewest_frames = spec.op->fewest_frames();
+  const int fewest_frames = spec.op->description().fewest_frames;
   const auto key = std::tuple(spec.lengths, std::filesystem::last_write_time(spec.lengths, missing), fewest_frames);
   if (missing) {
     throw UsageError("lengths: '{}' is not full, ragged, overpadded, speech, tight, or a file that exists",

@@ -60,9 +60,6 @@ class Op {
 
   // Inputs.
 
-  /// The fewest frames that an utterance of a case folder or a lengths file may have. The length models give at
-  /// least 1.
-  virtual int fewest_frames() const { return 1; }
   /// The most labels that the lengths "ragged" and "overpadded" give an utterance of this many frames.
   virtual int most_labels(const CaseSpec& /*spec*/, int /*frames*/) const { return INT_MAX; }
   /// The frames that the lengths "tight" give utterance n: at the edge of having a path.

@@ -201,8 +201,6 @@ class CtcOp final : public Op, public StreamingOp {
     }
   }
 
-  int fewest_frames() const override { return 0; }
-
   /// With more, most short utterances would have no path, and test little.
   int most_labels(const CaseSpec& /*spec*/, int frames) const override { return (frames + 1) / 2; }
 

@@ -132,7 +132,7 @@ class Call {
 
   /// Any pass but the backward. Returns its outputs, and then its workspace, which has the size given unless that is 0.
   /// It waits for nothing. With `check`, `finds_fault` has an answer afterwards.
-  nb::tuple run(Pass pass, const nb::tuple& inputs, bool check, int fewest_frames, std::size_t workspace_bytes) {
+  nb::tuple run(Pass pass, const nb::tuple& inputs, bool check, std::size_t workspace_bytes) {
     BoundPass bound(call_, inputs, takes_strides_);
     require(bound.kernel->supports(bound.call));
     nb::list results;
@@ -156,7 +156,7 @@ class Call {
     const DeviceScope scope(bound.first());
     bound.call.stream = scope.stream();
     // A check's answer takes a wait for the GPU, which a graph cannot do. A bad utterance then still gets a NaN cost.
-    if (check && !scope.is_capturing()) start_check(bound, fewest_frames);
+    if (check && !scope.is_capturing()) start_check(bound);
     bound.run(pass);
     return nb::tuple(results);
   }
@@ -211,11 +211,11 @@ class Call {
   }
 
   /// The check that runs ahead knows only padded layouts. A packed one's faults are read from the pass's statuses.
-  void start_check(BoundPass& bound, int fewest_frames) {
+  void start_check(BoundPass& bound) {
     if (bound.call.layout().name == "compact") {
       statuses_ = bound.add_output(api::index_named(bound.infos(), "statuses"));
     } else {
-      pending_check_ = std::make_shared<transcripts::PendingCheck>(device_of(bound.first()), bound.call, fewest_frames);
+      pending_check_ = std::make_shared<transcripts::PendingCheck>(device_of(bound.first()), bound.call);
     }
   }
 

@@ -89,6 +89,7 @@ nb::dict describe(std::string_view name) {
   fields["alignment"] = alignment;
   fields["defaults"] = defaults;
   fields["shapes"] = shapes;
+  fields["fewest_frames"] = operation.fewest_frames;
   return fields;
 }
 

@@ -23,7 +23,6 @@ class Calls:
     """One operation's passes."""
 
     description: Description
-    fewest_frames: int
     reference: Reference | None = None
     """Without one, the operation takes no float64."""
     takes_transposed: bool = False
@@ -54,7 +53,7 @@ class Calls:
                 self._raise_if_bad(batch, any(own.fault for own in found))
             return self.reference.costs(batch, found), inputs[0].new_empty(workspace_bytes, dtype=torch.uint8)
         call = self.call(batch.options, inputs[0])
-        results = call.run(which, inputs, check, self.fewest_frames, workspace_bytes)
+        results = call.run(which, inputs, check, workspace_bytes)
         if call.has_pending_check():
             self.finish_check(batch, call)
         return results
@@ -78,7 +77,7 @@ class Calls:
         return call.backward((*batch.tensors.values(), workspace), weights, needed, False)
 
     def _utterances(self, batch: Batch) -> list[Utterance]:
-        return list(utterances(batch, self.description.sizes(batch), self.fewest_frames))
+        return list(utterances(batch, self.description.sizes(batch), self.description.fewest_frames))
 
     def _raise_if_bad(self, batch: Batch, is_bad: bool) -> None:
-        raise_if_bad(batch, self.description.sizes(batch), self.fewest_frames, is_bad)
+        raise_if_bad(batch, self.description.sizes(batch), self.description.fewest_frames, is_bad)

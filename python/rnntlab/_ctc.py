@@ -19,9 +19,7 @@ def _rows(tensor: Tensor, n: int, utterance: Utterance) -> Tensor:
     return tensor[: utterance.frames, n, None]
 
 
-loss = Loss(
-    Calls(Description.of("ctc"), fewest_frames=0, reference=Reference(_losses.solve_ctc, _rows), takes_transposed=True)
-)
+loss = Loss(Calls(Description.of("ctc"), reference=Reference(_losses.solve_ctc, _rows), takes_transposed=True))
 
 
 def _whole(labels: Tensor) -> Tensor:

@@ -37,6 +37,7 @@ class Description:
     """Each option's default, and the first layout as "layout"."""
     shapes: dict[str, dict[str, list[tuple[str, int]]]]
     """By layout and by tensor, each axis as the name of a size and an offset from it."""
+    fewest_frames: int
 
     @classmethod
     def of(cls, name: str) -> "Description":

@@ -32,7 +32,7 @@ def _settings() -> dict[str, Any]:
 _HAS_FP32_PRECISION = hasattr(torch.backends, "fp32_precision")
 
 loss = Loss(
-    Calls(Description.of("joiner"), fewest_frames=1, settings=_settings),
+    Calls(Description.of("joiner"), settings=_settings),
     model_sizes=("H", "V", "R"),
     variant={"topology": "modified"},
 )

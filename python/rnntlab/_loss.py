@@ -133,7 +133,7 @@ class _Direct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, step: _Step, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.step = step
-        costs, *reports, workspace = step.call.run(Pass.FORWARD, tensors, step.check, step.loss.calls.fewest_frames, 0)
+        costs, *reports, workspace = step.call.run(Pass.FORWARD, tensors, step.check, 0)
         step.utterances = costs.numel()
         ctx.save_for_backward(*tensors, workspace)
         if reports:

@@ -18,9 +18,9 @@ def _rows_in_ranges(tensor: Tensor, n: int, utterance: Utterance) -> Tensor:
     return tensor[n, : utterance.frames]
 
 
-simple = Loss(Calls(Description.of("simple"), fewest_frames=1), model_sizes=("V",))
+simple = Loss(Calls(Description.of("simple")), model_sizes=("V",))
 pruned = Loss(
-    Calls(Description.of("pruned"), fewest_frames=1, reference=Reference(_losses.solve_transducer, _rows_in_ranges)),
+    Calls(Description.of("pruned"), reference=Reference(_losses.solve_transducer, _rows_in_ranges)),
     model_sizes=("R",),
 )
 
@@ -54,7 +54,7 @@ def _empty_ranges(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor
 
 def _choose(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, width: int, topology: str) -> Tensor:
     call = _losses.Call("ranges", {"R": width, "topology": topology}, Tensor.is_floating_point)
-    _costs, ranges, _workspace = call.run(_losses.Pass.COSTS, (blanks, labels, frames, counts), False, 1, 0)
+    _costs, ranges, _workspace = call.run(_losses.Pass.COSTS, (blanks, labels, frames, counts), False, 0)
     return ranges
 
 

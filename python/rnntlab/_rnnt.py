@@ -34,7 +34,7 @@ def rows_of(tensor: Tensor, n: int, utterance: Utterance) -> Tensor:
 
 
 loss = Loss(
-    Calls(Description.of("rnnt"), fewest_frames=1, reference=Reference(_losses.solve_transducer, rows_of)),
+    Calls(Description.of("rnnt"), reference=Reference(_losses.solve_transducer, rows_of)),
     optional_sizes=("U",),
     variant={"topology": "modified"},
 )

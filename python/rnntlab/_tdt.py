@@ -26,7 +26,7 @@ from rnntlab._loss import Loss, needs_operators
 from rnntlab._losses import InputError
 
 loss = Loss(
-    Calls(Description.of("tdt"), fewest_frames=1, reference=Reference(_losses.solve_transducer, _rnnt.rows_of)),
+    Calls(Description.of("tdt"), reference=Reference(_losses.solve_transducer, _rnnt.rows_of)),
     model_sizes=("D",),
 )
 
