@@ -8,12 +8,12 @@ import re
 import sys
 from pathlib import Path
 
-from figures import chart, joiner, losses, transducers
+from figures import chart, joiner, losses, steps, transducers
 from figures.results import ROOT
 
 
 def wanted_files() -> dict[Path, str]:
-    makers = losses.tables() | joiner.tables() | transducers.tables()
+    makers = losses.tables() | steps.tables() | joiner.tables() | transducers.tables()
     pages = {
         page: re.sub(
             r"(?s)(<!-- figures: (\S+) -->\n).*?(<!-- end -->)",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from figures.results import Result, by_case, load, seconds, table
+from figures.results import Result, by_case, load, microseconds, seconds, table
 
 BASELINE = {"cuda-baseline": "cuda-baseline"}
 PEERS = {
@@ -18,10 +18,6 @@ PEERS = {
 def shape(case: Mapping[str, Any]) -> str:
     lengths = {None: "", "speech": ", speech"}.get(case.get("lengths"), ", LibriSpeech")
     return f"{case['N']}, {case['T']}, {case['U']}, {case['V']}{lengths}"
-
-
-def microseconds(value: float) -> str:
-    return f"{value * 1e6:,.{1 if value < 1e-4 else 0}f}"
 
 
 def mark(result: Result) -> str:

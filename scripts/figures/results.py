@@ -23,6 +23,10 @@ def milliseconds(result: Result) -> str:
     return f"{seconds(result) * 1e3:,.{2 if seconds(result) < 0.01 else 1}f}"
 
 
+def microseconds(value: float) -> str:
+    return f"{value * 1e6:,.{1 if value < 1e-4 else 0}f}"
+
+
 def mebibytes(result: Result) -> float:
     return float(result["timing"]["memory_bytes"] / 2**20)
 

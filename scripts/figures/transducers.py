@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping
 from figures.results import Result, load, mebibytes, milliseconds, table
 
 Results = Mapping[tuple[str, str], Result]
-Row = tuple[str, str, str, str | None]
+Row = tuple[str, str, str, str]
 """Its title, its case, our entrant and the other one."""
 
 TDT: list[Row] = [
-    ("float32 logits", "tdt-f32", "rnntlab", "nemo"),
-    ("The same, as two tensors", "tdt-f32", "rnntlab-two-tensors", None),
-    ("The same, as two slices of one tensor", "tdt-f32", "rnntlab-slices", None),
-    ("bfloat16 logits", "tdt-bf16", "rnntlab", None),
+    ("float32, one tensor, beside NeMo", "tdt-f32", "rnntlab", "nemo"),
+    ("float32, two tensors, beside Hugging Face", "tdt-f32", "rnntlab-two-tensors", "hugging-face-two-tensors"),
+    ("float32, two slices, beside Hugging Face", "tdt-f32", "rnntlab-slices", "hugging-face-slices"),
+    ("bfloat16, two tensors, beside Hugging Face", "tdt-bf16", "rnntlab-two-tensors", "hugging-face-two-tensors"),
+    ("bfloat16, two slices, beside Hugging Face", "tdt-bf16", "rnntlab-slices", "hugging-face-slices"),
 ]
 TDT_JOINER: list[Row] = [(case, case, "rnntlab", "plain") for case in ("parakeet", "parakeet-short")]
 PRUNED: list[Row] = [
@@ -23,27 +24,32 @@ PRUNED: list[Row] = [
     ("icefall's step, with `joiner_loss`", "icefall-step", "rnntlab-fused", "k2"),
     ("The modified loss, not pruned", "modified", "rnntlab", "k2"),
 ]
+HEADLINE: dict[str, Row] = {
+    "Hugging Face": ("TDT from float32 logits", "tdt-f32", "rnntlab-two-tensors", "hugging-face-two-tensors"),
+    "k2": ("icefall's pruned step, with only the import changed", "icefall-step", "rnntlab", "k2"),
+}
 
 
 def race(results: Results, rows: list[Row], other_name: str) -> str:
     lines = []
     for title, case, *entrants in rows:
-        pair = [results[case, entrant] if entrant else None for entrant in entrants]
-        times = [milliseconds(result) if result else "" for result in pair]
-        lines.append([title, *times, *(f"{mebibytes(result):,.0f}" if result else "" for result in pair)])
+        pair = [results[case, entrant] for entrant in entrants]
+        lines.append([title, *map(milliseconds, pair), *(f"{mebibytes(result):,.0f}" for result in pair)])
     return table(["", "our ms", f"{other_name} ms", "our MiB", f"{other_name} MiB"], lines)
 
 
 def headline(results: Results) -> str:
-    """TDT is left out, because its fastest peer has not been timed beside ours."""
-    times = [milliseconds(results["icefall-step", entrant]) for entrant in ("rnntlab", "k2")]
-    return table(["", "our ms", "k2's ms"], [["icefall's pruned step, with only the import changed", *times]])
+    rows = [
+        [title, peer, *(milliseconds(results[case, entrant]) for entrant in entrants)]
+        for peer, (title, case, *entrants) in HEADLINE.items()
+    ]
+    return table(["", "peer", "our ms", "its ms"], rows, 2)
 
 
 def tables() -> dict[str, Callable[[], str]]:
     results = {(result["case"]["name"], result["backend"]): result for result in load("transducers")}
     return {
-        "tdt": lambda: race(results, TDT, "NeMo's"),
+        "tdt": lambda: race(results, TDT, "its"),
         "tdt-joiner": lambda: race(results, TDT_JOINER, "plain"),
         "pruned": lambda: race(results, PRUNED, "k2's"),
         "transducers-headline": lambda: headline(results),

@@ -1,0 +1,41 @@
+"""The tables of an RNN-T or a CTC step through PyTorch, by its kernels' time and by the wall clock."""
+
+from collections.abc import Callable, Mapping
+
+from figures.results import Result, by_case, load, microseconds, seconds, table
+
+LATTICES = {"ours": "rnntlab", "k2": "k2", "NeMo": "nemo", "Apex": "apex"}
+CTC = {"ours": "rnntlab", "PyTorch": "pytorch", "cuDNN": "cudnn"}
+EAGER = {"ours": "rnntlab", "ours, `check=False`": "rnntlab-unchecked", "Apex": "apex", "torchaudio": "torchaudio"}
+
+
+def times(case: Mapping[str, Result], entrants: Mapping[str, str]) -> list[str]:
+    """The least is bold, whoever's it is."""
+    found = {backend: seconds(case[backend]) for backend in entrants.values() if backend in case}
+    texts = {backend: microseconds(time) for backend, time in found.items()}
+    best = min(found, key=found.__getitem__)
+    texts[best] = f"**{texts[best]}**"
+    return [texts.get(backend, "") for backend in entrants.values()]
+
+
+def kernel_times(results: list[Result], sizes: str, entrants: Mapping[str, str], *names: str) -> str:
+    rows = []
+    for name in names:
+        for case in by_case(results, name=name):
+            shape = ", ".join(str(case["rnntlab"]["case"][size]) for size in sizes)
+            rows.append([f"{shape}, LibriSpeech" if name.startswith("librispeech") else shape, *times(case, entrants)])
+    return table([", ".join(sizes), *entrants], rows)
+
+
+def eager(results: list[Result]) -> str:
+    (case,) = by_case(results)
+    return table(["`sum`", *EAGER], [[microseconds(seconds(case["sum"])), *times(case, EAGER)]], 0)
+
+
+def tables() -> dict[str, Callable[[], str]]:
+    kernels = load("kernels")
+    return {
+        "lattice-kernels": lambda: kernel_times(kernels, "NTU", LATTICES, "lattice", "librispeech-lattice"),
+        "ctc-kernels": lambda: kernel_times(kernels, "NTUV", CTC, "ctc"),
+        "eager": lambda: eager(load("eager")),
+    }
