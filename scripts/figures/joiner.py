@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from figures.results import Result, by_case, load, mebibytes, milliseconds, seconds, table
+from figures.results import Result, by_case, least_in_bold, load, mebibytes, milliseconds, seconds, table
 
 JOINERS = {
     "joiner_loss": "rnntlab",
@@ -23,13 +23,10 @@ def joiner_cases(results: list[Result]) -> str:
 
 
 def joiner_race(results: list[Result], value: Callable[[Result], float], text: Callable[[Result], str]) -> str:
-    """The least value in each row is bold, whoever's it is."""
     rows = []
     for case in by_case(results):
-        entrants = [case[backend] for backend in JOINERS.values()]
-        best = min(entrants, key=value)
-        cells = [f"**{text(result)}**" if result is best else text(result) for result in entrants]
-        rows.append([best["case"]["name"], *cells])
+        texts = least_in_bold({backend: case[backend] for backend in JOINERS.values()}, value, text)
+        rows.append([case["rnntlab"]["case"]["name"], *texts.values()])
     return table(["case", *JOINERS], rows)
 
 

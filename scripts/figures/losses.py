@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from figures.results import Result, by_case, load, microseconds, seconds, table
+from figures.results import Result, by_case, least_in_bold, load, microseconds, seconds, table
 
 BASELINE = {"cuda-baseline": "cuda-baseline"}
 PEERS = {
@@ -30,20 +30,18 @@ def floor(result: Result) -> float:
 
 
 def race(results: list[Result], ours: str, others: Mapping[str, str], **wanted: str) -> str:
-    """The fastest time in each row is bold, whoever's it is."""
+    backends = [ours, *others.values()]
     rows = []
     for case in by_case(results, **wanted):
         if ours not in case:
             continue
-        entrants = [case.get(backend) for backend in [ours, *others.values()]]
-        best = min(seconds(result) for result in entrants if result and "timing" in result)
+        texts = least_in_bold({backend: case[backend] for backend in backends if "timing" in case.get(backend, {})})
         row = [shape(case[ours]["case"]), case[ours]["case"]["dtype"], microseconds(floor(case[ours]))]
-        for result in entrants:
-            if result is None or "timing" not in result:
-                row.append("" if result is None else "wrong")
+        for backend in backends:
+            if backend in texts:
+                row.append(texts[backend] + mark(case[backend]))
             else:
-                time = microseconds(seconds(result))
-                row.append((f"**{time}**" if seconds(result) == best else time) + mark(result))
+                row.append("wrong" if backend in case else "")
         rows.append(row)
     return table(["N, T, U, V", "type", "floor", ours, *others], rows, 2)
 

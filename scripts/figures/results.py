@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,16 @@ def microseconds(value: float) -> str:
 
 def mebibytes(result: Result) -> float:
     return float(result["timing"]["memory_bytes"] / 2**20)
+
+
+def least_in_bold(
+    entrants: Mapping[str, Result],
+    value: Callable[[Result], float] = seconds,
+    text: Callable[[Result], str] = lambda result: microseconds(seconds(result)),
+) -> dict[str, str]:
+    """Each entrant's text. The least value is bold, whoever's it is."""
+    least = min(map(value, entrants.values()))
+    return {name: f"**{text(own)}**" if value(own) == least else text(own) for name, own in entrants.items()}
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[str]], text_columns: int = 1) -> str:

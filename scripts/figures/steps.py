@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from figures.results import Result, by_case, load, microseconds, seconds, table
+from figures.results import Result, by_case, least_in_bold, load, microseconds, seconds, table
 
 LATTICES = {"ours": "rnntlab", "k2": "k2", "NeMo": "nemo", "Apex": "apex"}
 CTC = {"ours": "rnntlab", "PyTorch": "pytorch", "cuDNN": "cudnn"}
@@ -10,11 +10,7 @@ EAGER = {"ours": "rnntlab", "ours, `check=False`": "rnntlab-unchecked", "Apex": 
 
 
 def times(case: Mapping[str, Result], entrants: Mapping[str, str]) -> list[str]:
-    """The least is bold, whoever's it is."""
-    found = {backend: seconds(case[backend]) for backend in entrants.values() if backend in case}
-    texts = {backend: microseconds(time) for backend, time in found.items()}
-    best = min(found, key=found.__getitem__)
-    texts[best] = f"**{texts[best]}**"
+    texts = least_in_bold({backend: case[backend] for backend in entrants.values() if backend in case})
     return [texts.get(backend, "") for backend in entrants.values()]
 
 
