@@ -1,6 +1,7 @@
 #include "compat/kernels.hpp"
 #include "gpu/launch.cuh"
 #include "gpu/tuning.hpp"
+#include "lattice/labels.hpp"
 
 namespace rnntlab::compat {
 namespace {
@@ -67,7 +68,7 @@ __global__ void scatter_packed_kernel(ScatterJob job) {
   const float by_label = job.gathered[2 * cell + 1] * job.weights[n];
   float* row = job.gradients + cell * job.classes;
   if (by_blank != 0) row[job.blank] = by_blank;
-  if (by_label != 0 && label != job.blank && label >= 0 && label < job.classes) row[label] = by_label;
+  if (by_label != 0 && core::is_legal_label(label, job.classes, job.blank)) row[label] = by_label;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "api/registry.hpp"
 #include "ctc/aligner.hpp"
 #include "ctc/description.hpp"
+#include "lattice/labels.hpp"
 
 namespace rnntlab {
 namespace {
@@ -89,7 +90,7 @@ Status check_sizes(const CtcStreamOptions& options) {
 Status check_labels(const CtcStreamOptions& options) {
   for (std::size_t u = 0; u < options.labels.size(); ++u) {
     const std::int32_t label = options.labels[u];
-    if (label >= 0 && label < kMaxExtent && label != options.blank) continue;
+    if (core::is_legal_label(label, kMaxExtent, options.blank)) continue;
     return invalid(fmt::format("labels[{}]", u), fmt::format("an id other than the blank, {}", options.blank), label);
   }
   return check_range("blank", options.blank, 0, kMaxExtent - 1);

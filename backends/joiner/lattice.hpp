@@ -7,6 +7,7 @@
 #include "api/phase.hpp"
 #include "joiner/dropout.hpp"
 #include "joiner/problem.hpp"
+#include "lattice/labels.hpp"
 #include "lattice/scaled.hpp"
 #include "rnntlab/backend.hpp"
 #include "transducer/problem.hpp"
@@ -14,9 +15,9 @@
 namespace rnntlab::joiner {
 
 using core::in_phase;
+using core::kNoLabel;
 using Arcs = core::ArcPair<float>;
 
-constexpr int kNoLabel = -1;
 /// A number of frames that the gather backends refuse, so that they spend no work on the utterance.
 constexpr int kSkipped = -1;
 

@@ -32,7 +32,7 @@ struct Transcripts {
   RNNTLAB_HOST_DEVICE bool copy_label(const Lattice& lattice, std::int64_t n, int u) const {
     const bool is_needed = has_valid_lengths(lattice, n) && u < label_lengths[n];
     const std::int64_t label = is_needed ? labels[n * (lattice.columns - 1) + u] : kNoLabel;
-    const bool is_legal = label >= 0 && label < tokens && label != blank;
+    const bool is_legal = core::is_legal_label(label, tokens, blank);
     lattice.labels[n * lattice.columns + u] = is_legal ? static_cast<int>(label) : kNoLabel;
     return is_legal || !is_needed;
   }

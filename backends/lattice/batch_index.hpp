@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "lattice/labels.hpp"
 #include "lattice/problem.hpp"
 #include "lattice/scaled.hpp"
 
@@ -45,8 +46,6 @@ struct Cell {
   int u;
   bool live;
 };
-
-constexpr int kNoLabel = -1;
 
 class BatchIndex {
  public:
@@ -121,7 +120,7 @@ class BatchIndex {
     if (u >= utterance.columns - 1) return kNoLabel;
     if (gathered_) return 1;
     const std::int64_t label = labels_[utterance.first_label() + u];
-    return label >= 0 && label < row_width_ && label != blank_ ? static_cast<int>(label) : kNoLabel;
+    return is_legal_label(label, row_width_, blank_) ? static_cast<int>(label) : kNoLabel;
   }
 
   RNNTLAB_HOST_DEVICE bool has_bad_label(const Utterance& utterance, int u) const {

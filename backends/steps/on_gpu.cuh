@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "gpu/elements.cuh"
+#include "gpu/lanes.cuh"
 #include "gpu/launch.cuh"
 #include "gpu/reduce.cuh"
 
@@ -16,19 +17,12 @@ struct WarpLanes {
 
   template <class Value, class Combine>
   __device__ Value reduce(Value value, Combine combine) const {
-    for (int distance = 1; distance < kCount; distance *= 2) {
-      value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-    }
-    return value;
+    return across_lanes<kCount>(value, combine);
   }
 
   template <class Value, class Combine>
   __device__ Value scan(Value value, Combine combine) const {
-    for (int distance = 1; distance < kCount; distance *= 2) {
-      const Value earlier = __shfl_up_sync(kAllLanes, value, distance);
-      if (index >= distance) value = combine(earlier, value);
-    }
-    return value;
+    return over_lanes_so_far(value, index, combine);
   }
 
   __device__ void synchronise() const { __syncwarp(); }

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "gpu/elements.cuh"
+#include "gpu/lanes.cuh"
 #include "gpu/launch.cuh"
 #include "joiner/cuda/kernels.hpp"
 
 // How the joiner's kernels are launched, and how their threads share out work.
 namespace rnntlab::joiner::cuda {
 
+using rnntlab::cuda::across_lanes;
 using rnntlab::cuda::dynamic_shared;
 using rnntlab::cuda::follow_previous_kernel;
 using rnntlab::cuda::Grid;
@@ -45,16 +47,6 @@ __device__ __forceinline__ void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Combines a value over each group of `kLanes` adjacent lanes, and gives every lane the result. For the whole warp.
-template <int kLanes, class Value, class Combine>
-__device__ __forceinline__ Value across_lanes(Value value, Combine combine) {
-#pragma unroll
-  for (int distance = 1; distance < kLanes; distance *= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
-}
-
 template <int kLanes, class Value>
 __device__ __forceinline__ Value lane_sum(Value value) {
   return across_lanes<kLanes>(value, [](Value a, Value b) { return a + b; });
@@ -67,11 +59,7 @@ __device__ __forceinline__ Value lane_maximum(Value value) {
 
 /// Over the lanes up to and with this one. For the whole warp.
 __device__ __forceinline__ std::int64_t warp_running_sum(std::int64_t value) {
-  for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    const std::int64_t earlier = __shfl_up_sync(kAllLanes, value, distance);
-    if (lane() >= distance) value += earlier;
-  }
-  return value;
+  return rnntlab::cuda::over_lanes_so_far(value, lane(), [](std::int64_t a, std::int64_t b) { return a + b; });
 }
 
 struct PrefixSum {
