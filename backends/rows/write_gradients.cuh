@@ -68,12 +68,32 @@ __device__ void patch(Element* tile, ArcPair<int> positions, ArcPair<float> valu
   if (positions.label != kNowhere) tile[positions.label] = static_cast<Element>(values.label);
 }
 
+/// What `patch` writes in one row.
+struct RowArcs {
+  ArcPair<int> positions{kNowhere, kNowhere};
+  ArcPair<float> values{};
+};
+
 template <class Element, class Batch>
 __global__ void __launch_bounds__(kGradientThreads)
     log_prob_gradient_kernel(Batch batch, const ArcPair<float>* posteriors, core::GradientRule rule, Element* gradients,
                              FastDivisor by_width) {
   const Tile<Element> tile(batch, gradients, by_width, Tile<Element>::kFullSize);
   await_previous_kernel();
+
+  const auto arcs_of = [&](int row) -> RowArcs {
+    const Cell cell = batch.locate(tile.first_row + row);
+    if (!cell.live) return {};
+    const ArcPair<float> posterior = posteriors[tile.first_row + row];
+    const int label = batch.label(cell.utterance, cell.u);
+    const float weight = rule.weight(cell.utterance.index);
+    if (posterior.blank == 0 && posterior.label == 0) return {};
+    return {tile.arc_positions(batch, row, label), rule.for_log_probs(posterior, weight)};
+  };
+  // Finding a row's arcs is a chain of loads, so the whole block waits for it before the fill. After the fill, it would
+  // give the zeros time to leave the L2 cache before they are patched.
+  const RowArcs first_arcs = static_cast<int>(threadIdx.x) < tile.rows ? arcs_of(threadIdx.x) : RowArcs{};
+  __syncthreads();
 
   Element* out = gradients + tile.origin;
 #pragma unroll
@@ -87,14 +107,10 @@ __global__ void __launch_bounds__(kGradientThreads)
     }
   }
   __syncthreads();
-  for (int row = threadIdx.x; row < tile.rows; row += kGradientThreads) {
-    const Cell cell = batch.locate(tile.first_row + row);
-    if (!cell.live) continue;
-    const ArcPair<float> posterior = posteriors[tile.first_row + row];
-    const int label = batch.label(cell.utterance, cell.u);
-    const float weight = rule.weight(cell.utterance.index);
-    if (posterior.blank == 0 && posterior.label == 0) continue;
-    patch(out, tile.arc_positions(batch, row, label), rule.for_log_probs(posterior, weight));
+  patch(out, first_arcs.positions, first_arcs.values);
+  for (int row = threadIdx.x + kGradientThreads; row < tile.rows; row += kGradientThreads) {
+    const RowArcs arcs = arcs_of(row);
+    patch(out, arcs.positions, arcs.values);
   }
 }
 
