@@ -24,15 +24,33 @@ TEST_P(JoinerBound, ATrainedModelNeedsFewCells) {
 
 TEST_P(JoinerBound, TheBoundSeesTheSameDropoutAndRoundingAsTheProducts) {
   for (const ElementType type : {ElementType::kFloat32, ElementType::kFloat16, ElementType::kBFloat16}) {
-    Case input = trained({2, 60, 15, 27, 20}, type);
+    // Rows that are a whole number of pieces have code of their own.
+    for (const int hidden_size : {27, 40}) {
+      Case input = trained({2, 60, 15, hidden_size, 20}, type);
+      input.problem.dropout = 0.2F;
+      Placement bounded(input, GetParam());
+      const Outputs actual = bounded.run().outputs();
+      EXPECT_LT(bounded.counts().forward, bounded.counts().live);
+      input.problem.tolerance = 0;
+      const Outputs complete = outputs_of(input, GetParam());
+      for (int n = 0; n < 2; ++n) EXPECT_NEAR(actual.costs[n], complete.costs[n], 0x1p-14);
+      EXPECT_LT(relative_error(actual.encoder, complete.encoder), 0x1p-9);
+    }
+  }
+}
+
+TEST_P(JoinerBound, ReluTurnsMinusInfinityIntoZeroEvenWhereItIsDropped) {
+  for (const ElementType type : {ElementType::kFloat16, ElementType::kBFloat16}) {
+    Case input = trained({2, 60, 15, 40, 20}, type);
     input.problem.dropout = 0.2F;
-    Placement bounded(input, GetParam());
-    const Outputs actual = bounded.run().outputs();
-    EXPECT_LT(bounded.counts().forward, bounded.counts().live);
-    input.problem.tolerance = 0;
-    const Outputs complete = outputs_of(input, GetParam());
-    for (int n = 0; n < 2; ++n) EXPECT_NEAR(actual.costs[n], complete.costs[n], 0x1p-14);
-    EXPECT_LT(relative_error(actual.encoder, complete.encoder), 0x1p-9);
+    const auto costs_with = [&](float state) {
+      for (int t = 0; t < input.frame_lengths[0]; ++t) input.encoder_at(0, t, 39) = state;
+      Placement placement(input, GetParam());
+      std::vector<double> costs = placement.run().outputs().costs;
+      EXPECT_LT(placement.counts().forward, placement.counts().live / 2);
+      return costs;
+    };
+    EXPECT_EQ(costs_with(-INFINITY), costs_with(-1000));
   }
 }
 

@@ -34,13 +34,18 @@ class MmaFewLogits {
     for_each_patch<kFrames, kColumns>(plan.lattice, frame_counts, [&](const Patch& patch) {
       const int v = class_in_slot(plan, patch, first_class, lane() / kPieceLanes);
       if (plan.is_plain_relu) {
-        multiply<kColumns>(plan, patch, 0, v, products,
-                           [](auto encoder, auto predictor, Cell, int) { return packed_relu(encoder, predictor); });
+        multiply<kColumns, 2>(plan, patch, 0, v, products,
+                              [](auto encoder, auto predictor, Cell, int) { return packed_relu(encoder, predictor); });
+      } else if (plan.is_relu_with_dropout) {
+        const RoundKeys keys = held_keys(*plan.lattice.seed);
+        multiply<kColumns, 1>(plan, patch, 0, v, products, [&](auto encoder, auto predictor, Cell cell, int k) {
+          return relu_with_dropout<Element>(plan, encoder.widened() + predictor.widened(), keys, cell, k);
+        });
       } else {
         const std::uint64_t seed = *plan.lattice.seed;
 #pragma unroll 1
         for (int column = 0; column < patch.columns; ++column) {
-          multiply<1>(plan, patch, column, v, products, [&](auto encoder, auto predictor, Cell cell, int k) {
+          multiply<1, 2>(plan, patch, column, v, products, [&](auto encoder, auto predictor, Cell cell, int k) {
             return hidden_piece<Element>(plan, encoder.widened() + predictor.widened(), seed, cell, k);
           });
         }
@@ -63,8 +68,20 @@ class MmaFewLogits {
     return max(plan.lattice.labels[plan.lattice.column_index(patch.cell(0, slot - kShared))], 0);
   }
 
-  /// For kCount of the patch's columns, from `first_column` on.
-  template <int kCount, class Hidden>
+  /// The shuffles change no value. They hide where the keys came from, or the compiler would derive each again at every
+  /// use, which adds a fifth to the loop's instructions.
+  __device__ __forceinline__ static RoundKeys held_keys(std::uint64_t seed) {
+    RoundKeys keys(seed);
+#pragma unroll
+    for (int round = 0; round < RoundKeys::kRounds; ++round) {
+      keys.low[round] = __shfl_sync(kAllLanes, keys.low[round], 0);
+      keys.high[round] = __shfl_sync(kAllLanes, keys.high[round], 0);
+    }
+    return keys;
+  }
+
+  /// For kCount of the patch's columns, from `first_column` on. More than one column needs rows of whole vectors.
+  template <int kCount, int kUnrolledSteps, class Hidden>
   __device__ __forceinline__ static void multiply(const Plan& plan, const Patch& patch, int first_column, int v,
                                                   Products& products, Hidden hidden) {
     const int frame = lane() / kPieceLanes;
@@ -74,15 +91,20 @@ class MmaFewLogits {
     for (int i = 0; i < 2 + kCount; ++i)
       rows[i] = i < 2 ? encoder_row<Element>(plan, cell(i, 0)) : predictor_row<Element>(plan, cell(0, i - 2));
     float sums[kCount][4] = {};
-#pragma unroll 2
+#pragma unroll kUnrolledSteps
     for (int first = 0; first < plan.hidden_size; first += kPieceLanes * kPieceSize) {
       const int padded_k = first + lane() % kPieceLanes * kPieceSize;
       const Stored<Element> weights = weight_piece<Element>(plan, v, padded_k);
       // Past H the weights are 0, so any of the row's own values will do.
       const int k = padded_k < plan.hidden_size ? padded_k : 0;
       Stored<Element> inputs[2 + kCount];
-      load_inputs(
-          plan, inputs, [&](int i) { return rows[i]; }, [&](int /*i*/) { return k; });
+      if constexpr (kCount > 1) {
+#pragma unroll
+        for (int i = 0; i < 2 + kCount; ++i) inputs[i] = Stored<Element>::load(rows[i] + k);
+      } else {
+        load_inputs(
+            plan, inputs, [&](int i) { return rows[i]; }, [&](int /*i*/) { return k; });
+      }
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         const Stored<Element> top = hidden(inputs[0], inputs[2 + i], cell(0, i), k);

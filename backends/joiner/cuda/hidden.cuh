@@ -49,6 +49,29 @@ __device__ __forceinline__ Stored<Element> hidden_piece(const Plan& plan, const 
   return Stored<Element>::rounded(plan.dropout.applied(values, seed, cell, k));
 }
 
+/// The values that `hidden_piece` gives for ReLU with dropout, in fewer instructions: the conversion that rounds two
+/// values also rectifies them. Only for a type that has a packed ReLU.
+template <class Element>
+__device__ __forceinline__ Stored<Element> relu_with_dropout(const Plan& plan, const Piece& sums, const RoundKeys& keys,
+                                                             Cell cell, int k) {
+  // Dropping comes before rectifying here, and -inf times 0 would be NaN. x - |x| is NaN only for NaN and +inf, and is
+  // otherwise at most 0. It is one instruction unless it flushes denormals, as the compiler's own would.
+  const Piece values = plan.dropout.masked(sums, keys, cell, k, [](float x) {
+    asm("{ .reg .f32 size; abs.f32 size, %0; sub.rn.f32 %0, %0, size; }" : "+f"(x));
+    return x;
+  });
+  Stored<Element> result{};
+#pragma unroll
+  for (int i = 0; i < kPieceSize; i += 2) {
+    if constexpr (kHasPackedRelu<Element> && kIsBFloat16<Element>) {
+      asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(result.words[i / 2]) : "f"(values.at[i + 1]), "f"(values.at[i]));
+    } else if constexpr (kHasPackedRelu<Element>) {
+      asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(result.words[i / 2]) : "f"(values.at[i + 1]), "f"(values.at[i]));
+    }
+  }
+  return result;
+}
+
 /// One lane's part of a hidden row, which is one piece in each panel.
 template <class Element>
 struct RowPart {

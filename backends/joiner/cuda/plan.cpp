@@ -33,6 +33,7 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
       is_plain_relu(has_vector_rows && activation == Activation::kRelu && problem.dropout == 0),
       is_plain_tanh(has_vector_rows && activation == Activation::kTanh && problem.dropout == 0 &&
                     problem.element_type == ElementType::kBFloat16),
+      is_relu_with_dropout(has_vector_rows && activation == Activation::kRelu && problem.dropout > 0),
       wants_weight_gradient(problem.weight_gradient != nullptr),
       wants_bias_gradient(problem.bias_gradient != nullptr) {
   const std::int64_t weight_elements = std::int64_t{padded_classes} * padded_hidden_size;

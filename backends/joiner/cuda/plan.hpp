@@ -97,8 +97,9 @@ struct Plan {
   void* predictor_gradient;
   /// Whether every row of those four starts on a 16-byte boundary and is a whole number of pieces.
   bool has_vector_rows;
-  bool is_plain_relu;  ///< ReLU on such rows, with no dropout.
-  bool is_plain_tanh;  ///< Likewise tanh, in bfloat16, for which it is one instruction.
+  bool is_plain_relu;         ///< ReLU on such rows, with no dropout.
+  bool is_plain_tanh;         ///< Likewise tanh, in bfloat16, for which it is one instruction.
+  bool is_relu_with_dropout;  ///< On such rows.
   bool wants_weight_gradient;
   bool wants_bias_gradient;
 

@@ -60,20 +60,25 @@ __device__ __forceinline__ Piece sum_line(const Plan& plan, const Line& line, in
       if (rows[i] >= 0) prefetch_to_l2(gradient_at(rows[i]));
     }
     // With constant options the compiler drops the branches between the rows, and can interleave them.
-    const auto add_batch = [&](Activation activation, bool may_drop) {
+    const auto add_batch = [&](Activation activation, auto dropout) {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const Piece slopes = derivatives<kIsBFloat16<Element>>(activation, own_input + inputs[i].widened());
-        sum = sum + gradients[i].widened() *
-                        (may_drop ? plan.dropout.applied(slopes, seed, line.cell(start + i), k) : slopes);
+        sum = sum + gradients[i].widened() * dropout(slopes, line.cell(start + i));
       }
     };
+    const auto no_dropout = [](const Piece& slopes, Cell /*cell*/) { return slopes; };
     if (plan.is_plain_relu) {
-      add_batch(Activation::kRelu, false);
+      add_batch(Activation::kRelu, no_dropout);
     } else if (kIsBFloat16<Element> && plan.is_plain_tanh) {
-      add_batch(Activation::kTanh, false);
+      add_batch(Activation::kTanh, no_dropout);
+    } else if (sizeof(Element) == 2 && plan.is_relu_with_dropout) {
+      add_batch(Activation::kRelu, [&](const Piece& slopes, Cell cell) {
+        return plan.dropout.masked(slopes, RoundKeys(seed), cell, k, [](float /*slope*/) { return 0.0F; });
+      });
     } else {
-      add_batch(plan.activation, true);
+      add_batch(plan.activation,
+                [&](const Piece& slopes, Cell cell) { return plan.dropout.applied(slopes, seed, cell, k); });
     }
   }
   return sum;
