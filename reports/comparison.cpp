@@ -138,6 +138,7 @@ std::vector<std::string> differences_in_setting(const Run& before, const Run& af
   }
   for (const auto& [age, run] : {std::pair{"old", &before}, {"new", &after}}) {
     if (!run->complete) warnings.push_back(fmt::format("the {} run was interrupted", age));
+    if (!run->omitted.empty()) warnings.push_back(fmt::format("the {} run was thinned, and lists only failures", age));
     if (run->other_load <= kBusyLoad) continue;
     warnings.push_back(
         fmt::format("other programs took {:.0f}% of the processors during the {} run", 100 * run->other_load, age));

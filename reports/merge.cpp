@@ -52,6 +52,11 @@ void tell_machines_apart(std::vector<Run>& runs, std::vector<std::string>& warni
     };
     for (auto& result : run.results) rename(result.backend);
     for (auto& finding : run.findings) rename(finding.backend);
+    for (auto& [stored_name, outcomes] : std::exchange(run.omitted, {})) {
+      std::string name = stored_name;
+      rename(name);
+      run.omitted[name] = std::move(outcomes);
+    }
     for (auto& card : run.backends) rename(card.name);
   }
 }
@@ -120,6 +125,27 @@ void merge_results(const std::vector<Run>& runs, Report& report) {
         "The files conflict: {} passed in one and failed in another, on {}, such as {}. The failures stand.", backend,
         counted(cases.size(), "case"), case_title(merged[*cases.begin()].spec)));
   }
+}
+
+/// Omitted results have no cases to be matched by. So each shard counts once, and not at all if another file lists it.
+void merge_omitted(const std::vector<Run>& runs, Report& report) {
+  const auto shard_of = [](const Run& run, const std::string& backend) {
+    return std::tuple(run.kind, run.shard.sweep, run.shard.index, run.shard.count, backend);
+  };
+  std::set<decltype(shard_of(report.run, ""))> counted_shards;
+  for (const Run& run : runs) {
+    if (!run.omitted.empty()) continue;
+    for (const harness::BackendCard& card : run.backends) counted_shards.insert(shard_of(run, card.name));
+  }
+  for (const Run& run : runs) {
+    for (const auto& [backend, outcomes] : run.omitted) {
+      if (!counted_shards.insert(shard_of(run, backend)).second) continue;
+      for (const auto& [outcome, count] : outcomes) report.run.omitted[backend][outcome] += count;
+    }
+  }
+  if (report.run.omitted.empty()) return;
+  report.warnings.emplace_back(
+      "A file was thinned to its failures. Its other results are in the counts of outcomes, and in no other table.");
 }
 
 /// The position of the finding that has this one's cause. It is added to the list if there is none.
@@ -194,12 +220,14 @@ Report merge(std::vector<Run> runs) {
   merged.backends.clear();
   merged.results.clear();
   merged.findings.clear();
+  merged.omitted.clear();
   for (const Run& run : runs) {
     merge_cards(run, merged);
     merged.fail_on = std::max(merged.fail_on, run.fail_on);
     if (!run.baseline.empty()) merged.baseline = run.baseline;
   }
   merge_results(runs, report);
+  merge_omitted(runs, report);
   merge_findings(runs, merged);
   untime_failures(merged);
   return report;

@@ -134,13 +134,12 @@ Table outcome_table(const Run& run) {
   table.headings.insert(table.headings.end(),
                         {"kinds of failure", ">worst f32 gradient error", ">worst error / bound"});
   for (const BackendCard& backend : run.backends) {
-    std::map<std::string, int> outcomes;
+    std::map<std::string, std::int64_t> outcomes = outcome_counts(run, backend.name);
     std::vector<const Result*> failing;
     double error = -1;
     double share = -1;
     for (const Result& result : run.results) {
       if (result.backend != backend.name) continue;
-      ++outcomes[shown_outcome(run, result)];
       if (is_failure(result.outcome)) failing.push_back(&result);
       if (!has_figures(result) || result.spec.element_type != ElementType::kFloat32) continue;
       if (gravity_of(run, result) == Gravity::kTolerated) continue;
@@ -200,6 +199,7 @@ Table check_matrix(const Run& run) {
   std::stable_partition(backends.begin(), backends.end(), [&](const BackendCard& backend) {
     return count_results(run, backend, [&](const Result& result) { return is_counted(gravity_of(run, result)); }) > 0;
   });
+  if (backends.empty()) return {};
   Table table{{"check"}, {}};
   for (const BackendCard& backend : backends) table.headings.push_back(">" + backend.name);
   for (const std::string& check : checks) {

@@ -52,8 +52,18 @@ bool has_verdict(const Result& result) {
   return result.outcome == Outcome::kPassed || is_failure(result.outcome) || !result.timing.samples.empty();
 }
 
+bool has_passed(const Run& run, const std::string& backend) {
+  return outcome_counts(run, backend)[std::string(name_of(Outcome::kPassed))] > 0;
+}
+
+bool has_any_passed(const Run& run) {
+  return std::ranges::any_of(run.backends,
+                             [&](const harness::BackendCard& card) { return has_passed(run, card.name); });
+}
+
 /// Empty unless the run is a benchmark, which has had only the checks of a timed call.
 std::string timing_sentence(const Run& run) {
+  if (!run.omitted.empty()) return "";
   std::set<std::string> backends;
   std::set<std::string> cases;
   for (const Result& result : run.results) {
@@ -66,9 +76,7 @@ std::string timing_sentence(const Run& run) {
 }
 
 std::string all_clear(const Run& run, bool has_gaps, bool has_tolerated) {
-  const bool any_passed =
-      std::any_of(run.results.begin(), run.results.end(), [](auto& r) { return r.outcome == Outcome::kPassed; });
-  if (!any_passed && !has_tolerated) return "Nothing was shown to be right or wrong.";
+  if (!has_any_passed(run) && !has_tolerated) return "Nothing was shown to be right or wrong.";
   const char* ending = has_gaps ? ", but results are missing." : ".";
   if (has_tolerated) return std::string("Nothing fails the run") + ending;
   const std::string timed = timing_sentence(run);
@@ -117,11 +125,12 @@ bool has_counted_failure(const Run& run) {
                      [&](const Result& result) { return is_counted(gravity_of(run, result)); });
 }
 
-bool has_any_verdict(const Run& run) { return std::ranges::any_of(run.results, has_verdict); }
+bool has_any_verdict(const Run& run) { return has_any_passed(run) || std::ranges::any_of(run.results, has_verdict); }
 
 std::vector<std::string> unjudged_backends(const Run& run) {
   std::map<std::string, bool> is_judged;
   for (const Result& result : run.results) is_judged[result.backend] |= has_verdict(result);
+  for (const auto& [name, outcomes] : run.omitted) is_judged[name] |= has_passed(run, name);
   std::vector<std::string> names;
   for (const auto& [name, judged] : is_judged) {
     if (!judged && !run.card(name).load_flag.empty()) names.push_back(name);
@@ -147,6 +156,16 @@ std::vector<std::string> shown_outcomes() {
   return names;
 }
 
+std::map<std::string, std::int64_t> outcome_counts(const Run& run, const std::string& backend) {
+  std::map<std::string, std::int64_t> counts;
+  for (const Result& result : run.results) {
+    if (result.backend == backend) ++counts[shown_outcome(run, result)];
+  }
+  if (!run.omitted.contains(backend)) return counts;
+  for (const auto& [outcome, count] : run.omitted.at(backend)) counts[std::string(name_of(outcome))] += count;
+  return counts;
+}
+
 std::string count_by_kind(const Run& run, const std::vector<const Result*>& failing) {
   std::map<CaseKind, int> kinds;
   int imprecise = 0;
@@ -162,14 +181,19 @@ std::string count_by_kind(const Run& run, const std::vector<const Result*>& fail
 }
 
 std::string tally(const Run& run) {
-  std::map<std::string, std::vector<const Result*>> results;
-  for (const Result& result : run.results) results[shown_outcome(run, result)].push_back(&result);
+  std::map<std::string, std::int64_t> counts;
+  for (const harness::BackendCard& card : run.backends) {
+    for (const auto& [outcome, count] : outcome_counts(run, card.name)) counts[outcome] += count;
+  }
+  std::map<std::string, std::vector<const Result*>> failing;
+  for (const Result& result : run.results) {
+    if (!result.failures.empty()) failing[shown_outcome(run, result)].push_back(&result);
+  }
   std::vector<std::string> parts;
   for (const std::string& outcome : shown_outcomes()) {
-    const std::vector<const Result*>& own = results[outcome];
-    if (own.empty() && outcome != name_of(Outcome::kPassed) && outcome != name_of(Outcome::kFailed)) continue;
-    const bool has_kinds = !own.empty() && !own.front()->failures.empty();
-    parts.push_back(fmt::format("{} {}{}", own.size(), outcome, has_kinds ? " (" + count_by_kind(run, own) + ")" : ""));
+    if (counts[outcome] == 0 && outcome != name_of(Outcome::kPassed) && outcome != name_of(Outcome::kFailed)) continue;
+    const std::string kinds = failing.contains(outcome) ? " (" + count_by_kind(run, failing[outcome]) + ")" : "";
+    parts.push_back(fmt::format("{} {}{}", counts[outcome], outcome, kinds));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }

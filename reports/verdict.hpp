@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -56,6 +58,9 @@ std::string count_by_kind(const Run& run, const std::vector<const Result*>& fail
 
 /// The outcome's name, except that it is "tolerated" where no failure counts.
 std::string shown_outcome(const Run& run, const Result& result);
+
+/// How many of a backend's results have each shown outcome, with those that a thinned file omits.
+std::map<std::string, std::int64_t> outcome_counts(const Run& run, const std::string& backend);
 
 /// All that shown_outcome gives, in the order of a table's columns.
 std::vector<std::string> shown_outcomes();

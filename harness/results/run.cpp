@@ -22,6 +22,16 @@ void write_list(std::ostream& stream, const char* key, const Json& items) {
   stream << "]";
 }
 
+/// A thinned file lists its failures as well as counting them.
+void take_omitted(const Json& counts, Run& run) {
+  for (const auto& [backend, outcomes] : counts.get<std::map<std::string, std::map<std::string, std::int64_t>>>()) {
+    for (const auto& [name, count] : outcomes) {
+      const auto outcome = Json(name).get<Outcome>();
+      if (!is_failure(outcome)) run.omitted[backend][outcome] = count;
+    }
+  }
+}
+
 }  // namespace
 
 const BackendCard& Run::card(const std::string& backend) const {
@@ -68,6 +78,7 @@ Run read_run(const std::filesystem::path& path) {
     run.code = json.value("code", run.code);
     run.other_load = json.value("other_load", run.other_load);
     run.predates_kinds = !json.contains("fail_on");
+    take_omitted(json.value("counts", Json::object()), run);
     validate(run);
     take_kinds_from(run.results, run.findings);
     return run;

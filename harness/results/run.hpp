@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -35,6 +36,8 @@ struct Run {
   std::string code = {};                           ///< A digest of this build, and of all that its kernels loaded.
   double other_load = 0;        ///< The share of the processors that other programs took during a bench.
   bool predates_kinds = false;  ///< Its file gave failures no kinds, so they were worked out from the cases' settings.
+  /// By backend, the results that a thinned file counts and does not list. None of them is a failure.
+  std::map<std::string, std::map<Outcome, std::int64_t>> omitted = {};
 
   const BackendCard& card(const std::string& backend) const;
 };

@@ -69,6 +69,13 @@ void validate(const Run& run) {
       throw UsageError("a finding counts {} cases, and a sweep has 0 to {}", finding.cases, kMaxCases);
     }
   }
+  for (const auto& [backend, outcomes] : run.omitted) {
+    static_cast<void>(run.card(backend));
+    for (const auto& [outcome, count] : outcomes) {
+      if (count >= 0 && count <= static_cast<std::int64_t>(kMaxCases)) continue;
+      throw UsageError("counts: '{}' has {} results, and a sweep has 0 to {} cases", backend, count, kMaxCases);
+    }
+  }
   for (std::size_t i = 0; i < run.results.size(); ++i) {
     static_cast<void>(run.card(run.results[i].backend));
     try {
