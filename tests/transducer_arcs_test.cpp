@@ -87,10 +87,11 @@ class WrittenLattice {
 
 TEST(TransducerReference, AgreesWithItsArcsAndWithTheirDifferences) {
   constexpr double kStep = 1e-6;
-  for (const char* settings : {"topology=modified", "topology=constrained delay_penalty=0.3", "delay_penalty=2",
-                               "hat=true blank=middle", "big_blank_durations=3,2 blank=last sigma=0.05",
-                               "op=tdt durations=2,0,1 sigma=0.05", "op=tdt durations=1,3 delay_penalty=0.1",
-                               "op=pruned range_width=2", "op=pruned range_width=2 topology=constrained hat=true"}) {
+  for (const char* settings :
+       {"topology=modified", "topology=constrained delay_penalty=0.3 sigma=0.2", "delay_penalty=2",
+        "hat=true blank=middle", "big_blank_durations=3,2 blank=last sigma=0.05", "op=tdt durations=2,0,1 sigma=0.05",
+        "op=tdt durations=1,3 delay_penalty=0.1", "op=pruned range_width=2",
+        "op=pruned range_width=2 topology=constrained hat=true"}) {
     SCOPED_TRACE(settings);
     const harness::Oracle oracle(batch_of(fmt::format("N=2 T=6 U=4 V=6 lengths=speech {}", settings)));
     for (std::int64_t n = 0; n < 2; ++n) {
@@ -116,6 +117,7 @@ TEST(TransducerReference, GivesTheKnownCostsOfEqualLogits) {
                                        {"op=tdt T=2 U=2 V=5 durations=0,1,2", 2.736221},
                                        {"op=tdt T=2 U=2 V=5 durations=0,1,2 sigma=0.05", 2.843213},
                                        {"T=4 U=2 V=6 blank=5 big_blank_durations=2,4 sigma=0.05", 3.239330},
+                                       {"T=1 U=2 V=2 topology=constrained sigma=1", 2.386294},
                                        {"op=pruned T=3 U=1 V=2", 2.079442}}) {
     EXPECT_NEAR(harness::Oracle(batch_of(fmt::format("N=1 scores=flat {}", settings))).cost(0), cost, 1e-6) << settings;
   }

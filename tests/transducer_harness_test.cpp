@@ -44,7 +44,7 @@ std::string drawn_settings(const std::string& kind, int seed) {
   }
   add("clamp", "0|0|0.2");
   add("fastemit_lambda", "0|0.01|2");
-  if (has_jumps) add("sigma", "0|0.05");
+  if (kind != "pruned") add("sigma", "0|0.05");
   if (has_jumps && kind != "tdt") add("big_blank_durations", "2|8,3");
   const bool hat = !has_jumps && kind != "gather" && seed % 2 == 0;
   add("input", hat ? "logits" : kind == "gather" ? "log-probs" : "logits|log-probs");

@@ -94,7 +94,9 @@ class ReadNode {
       label = label * probability<Value>(0, of_blank);
       keep_extra(item, 0, blank, true);
     }
-    label = label * exponential<Value>(delay_bonus(delay_penalty_, cell.utterance, cell.t) - sigma_);
+    // A constrained label arc is later multiplied by a blank arc, which brings its one sigma.
+    const float label_sigma = shape.topology == Topology::kConstrained ? 0 : sigma_;
+    label = label * exponential<Value>(delay_bonus(delay_penalty_, cell.utterance, cell.t) - label_sigma);
 
     const Value discount = exponential<Value>(-sigma_);
     for (int k = 0; k < shape.count; ++k) {
