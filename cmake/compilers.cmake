@@ -23,6 +23,8 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${RNNTLAB_WERROR})
 
 # Never -ffast-math: the conventions for NaN and infinity, and the two-sum, depend on IEEE arithmetic.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wpedantic>")
+# A switch that misses a new topology or activation would compute another one in its place.
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror=switch>)
 
 if(RNNTLAB_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

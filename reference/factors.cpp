@@ -1,5 +1,8 @@
 #include "reference/factors.hpp"
 
+#include <stdexcept>
+#include <string>
+
 #include "reference/log_math.hpp"
 
 namespace rnntlab::reference {
@@ -114,6 +117,13 @@ class JumpLattice {
 };
 
 }  // namespace
+
+Topology topology_named(std::string_view name) {
+  if (name == "regular") return Topology::kRegular;
+  if (name == "modified") return Topology::kModified;
+  if (name == "constrained") return Topology::kConstrained;
+  throw std::invalid_argument("the reference has no topology called " + std::string(name));
+}
 
 int Variant::factors() const {
   return kFirstExtraFactor + static_cast<int>(durations.size() + big_blank_durations.size());

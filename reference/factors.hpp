@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "reference/solution.hpp"
@@ -9,6 +10,9 @@
 namespace rnntlab::reference {
 
 enum class Topology { kRegular, kModified, kConstrained };
+
+/// Throws std::invalid_argument for a name that it does not know.
+Topology topology_named(std::string_view name);
 
 struct Variant {
   Topology topology = Topology::kRegular;
@@ -25,6 +29,8 @@ struct Variant {
     return range_width == 0 || (u >= range_starts[t] && u < range_starts[t] + range_width);
   }
   int factors() const;
+
+  bool operator==(const Variant&) const = default;
 };
 
 constexpr int kBlankFactor = 0;

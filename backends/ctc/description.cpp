@@ -50,7 +50,8 @@ const api::OperationInfo& describe() {
 api::Kernels make_kernels() {
   api::Kernels kernels;
   for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
-    api::KernelInfo info = describe_tuned_kernel(fmt::format("{}-ctc", name_of(device)), describe(), device, {"dense"});
+    api::KernelInfo info = describe_tuned_kernel(fmt::format("{}-ctc", name_of(device)), describe(), device, {"dense"},
+                                                 {"input", "blank", "clamp", "zero_infinity", "norm_by_times"});
     info.features |= kStrides;
     const auto make = device == DeviceKind::kCuda ? RNNTLAB_IF_CUDA(make_cuda_ctc) : make_cpu_ctc;
     kernels.push_back(make(std::move(info)));

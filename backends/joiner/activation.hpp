@@ -65,8 +65,9 @@ RNNTLAB_HOST_DEVICE Piece activated(Activation activation, const Piece& sums) {
     case Activation::kGelu: return mapped(sums, [](float x) { return x * normal_distribution(x); });
     case Activation::kSilu: return mapped(sums, [](float x) { return x * sigmoid(x); });
     case Activation::kLeakyRelu: return mapped(sums, [](float x) { return x > 0 ? x : kLeakySlope * x; });
-    default: return sums;
+    case Activation::kIdentity: break;
   }
+  return sums;
 }
 
 template <bool kCoarse = false>
@@ -79,8 +80,9 @@ RNNTLAB_HOST_DEVICE Piece derivatives(Activation activation, const Piece& sums) 
     case Activation::kGelu: return mapped(sums, [](float x) { return normal_distribution(x) + x * normal_density(x); });
     case Activation::kSilu: return mapped(sums, [](float x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); });
     case Activation::kLeakyRelu: return mapped(sums, [](float x) { return x > 0 ? 1.0F : kLeakySlope; });
-    default: return mapped(sums, [](float /*x*/) { return 1.0F; });
+    case Activation::kIdentity: break;
   }
+  return mapped(sums, [](float /*x*/) { return 1.0F; });
 }
 
 }  // namespace rnntlab::joiner

@@ -147,15 +147,21 @@ std::unique_ptr<api::Kernel> make_cuda_joiner(api::KernelInfo info) {
 }
 #endif
 
+api::KernelInfo describe_kernel(DeviceKind device) {
+  api::KernelInfo info =
+      core::describe_tuned_kernel(fmt::format("{}-joiner", name_of(device)), describe(), device, {"dense"},
+                                  {"blank", "activation", "dropout", "tolerance", "fastemit_lambda", "clamp",
+                                   "zero_infinity", "allow_tf32", "topology", "durations", "sigma", "delay_penalty"});
+  info.features &= ~(kInPlace | kAligns);
+  if (device == DeviceKind::kCuda) info.workspace_budget = kWorkspaceBudget + kBudgetMargin;
+  return info;
+}
+
 api::Kernels make_kernels() {
-  api::KernelInfo info = core::describe_tuned_kernel("cuda-joiner", describe(), DeviceKind::kCuda, {"dense"});
-  info.features &= ~(kInPlace | kAligns);
-  info.workspace_budget = kWorkspaceBudget + kBudgetMargin;
   api::Kernels kernels;
-  kernels.push_back(RNNTLAB_IF_CUDA(make_cuda_joiner)(std::move(info)));
-  info = core::describe_tuned_kernel("cpu-joiner", describe(), DeviceKind::kCpu, {"dense"});
-  info.features &= ~(kInPlace | kAligns);
-  kernels.push_back(std::make_unique<JoinerKernel<api::Kernel, cpu::workspace_bytes, cpu::run>>(std::move(info)));
+  kernels.push_back(RNNTLAB_IF_CUDA(make_cuda_joiner)(describe_kernel(DeviceKind::kCuda)));
+  kernels.push_back(
+      std::make_unique<JoinerKernel<api::Kernel, cpu::workspace_bytes, cpu::run>>(describe_kernel(DeviceKind::kCpu)));
   return kernels;
 }
 

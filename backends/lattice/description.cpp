@@ -34,17 +34,16 @@ Status check_blank(const api::Call& call) {
 }
 
 api::KernelInfo describe_tuned_kernel(std::string name, const api::OperationInfo& operation, DeviceKind device,
-                                      std::vector<std::string> layouts) {
+                                      std::vector<std::string> layouts, std::vector<std::string> options) {
   api::KernelInfo info{std::move(name),
                        &operation,
                        device,
                        std::move(layouts),
                        {ElementType::kFloat32, ElementType::kFloat16, ElementType::kBFloat16},
-                       {},
+                       std::move(options),
                        Grade::kStrict,
                        kWeights | kCostsOnly | kForwardBackward | kInPlace | kInt64Indices | kUnalignedScores |
                            kChecksInputs | kSurvivesHostileInput | kDeterministic | kAligns};
-  for (const api::OptionInfo& option : operation.options) info.options.push_back(option.name);
   if (device == DeviceKind::kCuda) info.features |= kStreamOrdered | kGraphSafe;
   return info;
 }

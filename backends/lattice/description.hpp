@@ -15,9 +15,10 @@ api::OperationInfo describe_lattice_loss(std::string name, std::vector<api::Size
 
 Status check_blank(const api::Call& call);
 
-/// A tuned kernel: strict, with every type and option, and every feature that its device allows.
+/// A tuned kernel: strict, with every type, and every feature that its device allows. It lists the options that its
+/// code reads, so that one which is added to the operation is refused until the kernel handles it.
 api::KernelInfo describe_tuned_kernel(std::string name, const api::OperationInfo& operation, DeviceKind device,
-                                      std::vector<std::string> layouts);
+                                      std::vector<std::string> layouts, std::vector<std::string> options);
 
 /// Decodes what every operation has: N, T and U, the labels and lengths, the weights, costs and statuses, and where
 /// the call runs.

@@ -34,7 +34,11 @@ const api::OperationInfo& describe() {
   return operation;
 }
 
-const api::Registration registration(5, describe, [] { return transducer::make_kernels_of<decode>(describe(), 0, 0); });
+const api::Registration registration(5, describe, [] {
+  return transducer::make_kernels_of<decode>(
+      describe(), {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "topology", "delay_penalty", "hat"},
+      0, 0);
+});
 
 }  // namespace
 }  // namespace rnntlab::pruned

@@ -15,12 +15,12 @@ Occupancies occupancies_named(const api::Call& call, std::string_view name) {
 
 Problem decode(const api::Call& call, api::Pass /*pass*/) {
   const auto width = static_cast<int>(call.size("R"));
-  const bool is_regular = transducer::Variant::of(call).topology == transducer::Topology::kRegular;
+  const bool labels_take_frames = frames_of_label(transducer::Variant::of(call).topology) > 0;
   return {core::decode_batch(call),
           occupancies_named(call, "blank_occupancies"),
           occupancies_named(call, "label_occupancies"),
           width,
-          is_regular ? width - 1 : 1,
+          labels_take_frames ? 1 : width - 1,
           static_cast<std::int64_t*>(call.tensor("ranges").data)};
 }
 
@@ -48,7 +48,8 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(7, describe, [] {
-  return transducer::make_kernels_of<decode>(describe(), kStrides, kWeights | kForwardBackward | kInPlace | kAligns);
+  return transducer::make_kernels_of<decode>(describe(), {"topology"}, kStrides,
+                                             kWeights | kForwardBackward | kInPlace | kAligns);
 });
 
 }  // namespace

@@ -52,7 +52,9 @@ api::Kernels make_kernels() {
     const auto make = device == DeviceKind::kCuda ? RNNTLAB_IF_CUDA(make_cuda_rnnt) : make_cpu_rnnt;
     for (const char* layout : {"dense", "gather", "compact"}) {
       api::KernelInfo info =
-          describe_tuned_kernel(fmt::format("{}-{}", name_of(device), layout), describe(), device, {layout});
+          describe_tuned_kernel(fmt::format("{}-{}", name_of(device), layout), describe(), device, {layout},
+                                {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "topology",
+                                 "delay_penalty", "hat", "big_blank_durations", "sigma"});
       if (info.layouts.front() == "gather") {
         info.layouts.emplace_back("packed-gather");
         *std::find(info.options.begin(), info.options.end(), "input") = "input=log-probs";
@@ -62,9 +64,9 @@ api::Kernels make_kernels() {
       kernels.push_back(make(std::move(info)));
     }
   }
-  api::KernelInfo baseline = describe_tuned_kernel("cuda-baseline", describe(), DeviceKind::kCuda, {"dense"});
+  api::KernelInfo baseline = describe_tuned_kernel("cuda-baseline", describe(), DeviceKind::kCuda, {"dense"},
+                                                   {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda"});
   baseline.element_types = {ElementType::kFloat32};
-  baseline.options = {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda"};
   baseline.grade = Grade::kFloat32;
   baseline.features &= ~(kInPlace | kAligns);
   kernels.push_back(RNNTLAB_IF_CUDA(make_cuda_baseline)(std::move(baseline)));

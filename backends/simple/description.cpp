@@ -65,7 +65,9 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(6, describe, [] {
-  return transducer::make_kernels_of<decode>(describe(), 0, kInPlace | kAligns);
+  return transducer::make_kernels_of<decode>(
+      describe(), {"blank", "zero_infinity", "topology", "delay_penalty", "lm_only_scale", "am_only_scale"}, 0,
+      kInPlace | kAligns);
 });
 
 }  // namespace

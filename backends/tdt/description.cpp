@@ -49,7 +49,11 @@ const api::OperationInfo& describe() {
   return operation;
 }
 
-const api::Registration registration(4, describe, [] { return transducer::make_kernels_of<decode>(describe(), 0, 0); });
+const api::Registration registration(4, describe, [] {
+  return transducer::make_kernels_of<decode>(
+      describe(),
+      {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "durations", "sigma", "delay_penalty"}, 0, 0);
+});
 
 }  // namespace
 }  // namespace rnntlab::tdt

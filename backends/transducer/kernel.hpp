@@ -27,10 +27,11 @@ class DecodingKernel final : public Base {
 
 /// "cuda-NAME" and "cpu-NAME". They are tuned kernels, with some features added and some taken away.
 template <auto kDecode>
-api::Kernels make_kernels_of(const api::OperationInfo& operation, std::uint32_t added, std::uint32_t removed) {
+api::Kernels make_kernels_of(const api::OperationInfo& operation, const std::vector<std::string>& options,
+                             std::uint32_t added, std::uint32_t removed) {
   const auto describe = [&](DeviceKind device) {
-    api::KernelInfo info =
-        core::describe_tuned_kernel(std::string(name_of(device)) + "-" + operation.name, operation, device, {"dense"});
+    api::KernelInfo info = core::describe_tuned_kernel(std::string(name_of(device)) + "-" + operation.name, operation,
+                                                       device, {"dense"}, options);
     info.features = (info.features | added) & ~removed;
     return info;
   };

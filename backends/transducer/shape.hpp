@@ -50,7 +50,7 @@ struct Shape {
       }
       return;
     }
-    kinds[count++] = {topology == Topology::kRegular ? 0 : 1, 1};
+    kinds[count++] = {frames_of_label(topology), 1};
     kinds[count++] = {1, 0, big_blanks > 0 ? 0 : kNoExtra};
     for (int i = 0; i < big_blanks; ++i) kinds[count++] = {static_cast<int>(variant.big_blank_durations[i]), 0, i + 1};
   }

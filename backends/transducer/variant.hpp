@@ -10,6 +10,16 @@ namespace rnntlab::transducer {
 
 enum class Topology : std::int32_t { kRegular, kModified, kConstrained };
 
+/// The frames that a label takes, where there are no durations.
+constexpr int frames_of_label(Topology topology) {
+  switch (topology) {
+    case Topology::kRegular: return 0;
+    case Topology::kModified:
+    case Topology::kConstrained: return 1;
+  }
+  throw api::BadArgument("topology: no kernel knows this one");
+}
+
 /// The most durations, or big blanks, that a lattice may have.
 constexpr int kMaxDurations = 16;
 
@@ -27,8 +37,10 @@ struct Variant {
 
   /// Whether it is plain RNN-T, which has quicker kernels of its own.
   bool is_plain() const {
-    return topology == Topology::kRegular && durations.empty() && big_blank_durations.empty() && sigma == 0 &&
-           delay_penalty == 0 && !hat;
+    // This names every field, so that a new one does not compile until it is considered here.
+    const auto& [own_topology, own_durations, big_blanks, own_sigma, penalty, has_hat] = *this;
+    return own_topology == Topology::kRegular && own_durations.empty() && big_blanks.empty() && own_sigma == 0 &&
+           penalty == 0 && !has_hat;
   }
 };
 

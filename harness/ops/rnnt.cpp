@@ -75,9 +75,7 @@ class RnntOp final : public TransducerOp {
 
   std::unique_ptr<Answers> solve(const Batch& batch) const override {
     const reference::Variant variant = variant_of(batch.spec);
-    const bool is_plain = variant.topology == reference::Topology::kRegular && variant.big_blank_durations.empty() &&
-                          variant.sigma == 0 && variant.delay_penalty == 0 && !variant.hat;
-    return std::make_unique<RnntAnswers>(batch, variant, is_plain);
+    return std::make_unique<RnntAnswers>(batch, variant, variant == reference::Variant{});
   }
 
   Work work(const Batch& batch, const api::Call& call) const override {

@@ -39,10 +39,7 @@ PathPlace locate_node(const Batch& batch, const std::vector<int>& frames, const 
 }  // namespace
 
 reference::Variant variant_of(const CaseSpec& spec) {
-  const std::string topology = spec.setting("topology");
-  return {topology == "regular"    ? reference::Topology::kRegular
-          : topology == "modified" ? reference::Topology::kModified
-                                   : reference::Topology::kConstrained,
+  return {reference::topology_named(spec.setting("topology").get<std::string>()),
           list_setting(spec, "durations"),
           list_setting(spec, "big_blank_durations"),
           spec.setting("sigma").get<float>(),

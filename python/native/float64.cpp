@@ -2,11 +2,12 @@
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <optional>
 
+#include "api/call.hpp"
 #include "python/native/threads.hpp"
 #include "reference/ctc.hpp"
 #include "reference/transducer.hpp"
@@ -19,40 +20,53 @@ namespace {
 /// (frames, rows for each frame, V).
 using Rows = nb::ndarray<double, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 
-template <class Value>
-Value option(const nb::dict& options, const char* name, const Value& otherwise = {}) {
-  return options.contains(name) ? nb::cast<Value>(options[name]) : otherwise;
-}
+/// Remembers which options have been read, so that one which the reference does not know is refused and not ignored.
+class Options {
+ public:
+  explicit Options(const nb::dict& given) : unread_(nb::cast<nb::dict>(given.attr("copy")())) {}
 
-reference::Variant variant_of(const nb::dict& options, const Rows& scores) {
-  using enum reference::Topology;
-  const auto topology = option<std::string_view>(options, "topology", "regular");
-  return {topology == "regular"    ? kRegular
-          : topology == "modified" ? kModified
-                                   : kConstrained,
-          option<std::vector<int>>(options, "durations"),
-          option<std::vector<int>>(options, "big_blank_durations"),
-          option<double>(options, "sigma"),
-          option<double>(options, "delay_penalty"),
-          option<bool>(options, "hat"),
-          options.contains("range_starts") ? static_cast<int>(scores.shape(1)) : 0,
-          option<std::vector<int>>(options, "range_starts")};
+  template <class Value>
+  Value take(const char* name, const Value& otherwise = {}) {
+    return unread_.contains(name) ? nb::cast<Value>(unread_.attr("pop")(name)) : otherwise;
+  }
+
+  void require_all_taken() const {
+    if (unread_.size() == 0) return;
+    throw api::BadArgument(nb::cast<std::string>(unread_.keys()[0]) + ": float64 scores do not take this option");
+  }
+
+ private:
+  nb::dict unread_;
+};
+
+reference::Variant take_variant(Options& options, const Rows& scores) {
+  reference::Variant variant{reference::topology_named(options.take<std::string>("topology", "regular")),
+                             options.take<std::vector<int>>("durations"),
+                             options.take<std::vector<int>>("big_blank_durations"),
+                             options.take<double>("sigma"),
+                             options.take<double>("delay_penalty"),
+                             options.take<bool>("hat")};
+  variant.range_starts = options.take<std::vector<int>>("range_starts");
+  variant.range_width = variant.range_starts.empty() ? 0 : static_cast<int>(scores.shape(1));
+  return variant;
 }
 
 /// Returns the cost, and fills `gradient` if there is one. The caller has checked the labels and the options. With
 /// "range_starts" among them, each frame's rows are those of its range.
 template <bool kIsTransducer>
-double solve(const Rows& scores, const std::vector<int>& labels, const nb::dict& options,
+double solve(const Rows& scores, const std::vector<int>& labels, const nb::dict& given,
              const std::optional<Rows>& gradient, int threads) {
-  const reference::Variant variant = variant_of(options, scores);
-  const auto fastemit_lambda = option<double>(options, "fastemit_lambda");
+  Options options(given);
+  const reference::Variant variant = take_variant(options, scores);
+  const auto fastemit_lambda = options.take<double>("fastemit_lambda");
   const auto frames = static_cast<int>(scores.shape(0));
   const auto width = static_cast<Eigen::Index>(scores.shape(2));
   const auto first_column = [&](int t) { return variant.range_width > 0 ? variant.range_starts[t] : 0; };
   const auto row_of = [&](const Rows& rows, int t, int j) { return Eigen::Map<reference::Row>(&rows(t, j, 0), width); };
   reference::Utterance utterance{
-      frames, labels, option<int>(options, "blank"), option<std::string_view>(options, "input", "logits") == "logits",
+      frames, labels, options.take<int>("blank"), options.take<std::string>("input", "logits") == "logits",
       [&](int t, int u, reference::Row& row) { row = row_of(scores, t, u - first_column(t)); }};
+  options.require_all_taken();
 
   const nb::gil_scoped_release released;
   const Threads limit(threads);

@@ -11,6 +11,9 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from rnntlab._description import Batch
 from rnntlab._utterances import Utterance, has_ranges
 
+# This file and `Reference.rows` apply these. The reference refuses any other option that it does not know.
+_OPTIONS_APPLIED_HERE = ("layout", "U", "clamp", "zero_infinity", "norm_by_times")
+
 
 def _joined_scores(batch: Batch) -> Tensor:
     """The reference takes TDT's durations as the last columns of the scores."""
@@ -32,7 +35,7 @@ class Reference(NamedTuple):
         return self.solve(
             to_dlpack(self.rows(scores, n, utterance).contiguous()),
             utterance.labels,
-            batch.options | starts,
+            {name: value for name, value in batch.options.items() if name not in _OPTIONS_APPLIED_HERE} | starts,
             None if gradient is None else to_dlpack(gradient),
             torch.get_num_threads(),
         )
