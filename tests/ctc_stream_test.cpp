@@ -57,6 +57,10 @@ class Stream : public testing::TestWithParam<std::string> {
       chunk.is_final = chunk.frames_ready() == whole.rows;
       harness::require(stream.accept(chunk));
     }
+    return finish();
+  }
+
+  Streamed finish() {
     const harness::Buffer& numbers = buffer(2 * sizeof(float));
     const harness::Buffer& frames = buffer(label_count_ * sizeof(int));
     auto* outputs = reinterpret_cast<float*>(numbers.data());
@@ -110,6 +114,18 @@ TEST_P(Stream, TakesTwoIdsOfOneColumnForDifferentLabels) {
   EXPECT_EQ(feed(whole, [](int) { return 1; }), (Streamed{INFINITY, -INFINITY, {-1, -1}}));
 }
 
+TEST_P(Stream, WithNoFramesHasOnlyTheEmptyPath) {
+  for (const int max_frames : {0, 5}) {
+    const auto without_frames = [&](const std::vector<int>& labels) {
+      start(labels, 0, InputKind::kLogits, max_frames);
+      harness::require(stream.accept({.device = backend().info().device, .is_final = true}));
+      return finish();
+    };
+    EXPECT_EQ(without_frames({}), (Streamed{0, 0, {}}));
+    EXPECT_EQ(without_frames({1, 2}), (Streamed{INFINITY, -INFINITY, {-1, -1}}));
+  }
+}
+
 TEST_P(Stream, RefusesABadChunkWithBothNumbersAndCarriesOn) {
   const harness::Batch batch = batch_of("op=ctc N=1 T=6 U=2 V=4");
   const ScoreChunk whole = matrix_of(batch);
@@ -124,7 +140,7 @@ TEST_P(Stream, RefusesABadChunkWithBothNumbersAndCarriesOn) {
   const std::vector<int> too_short{0, 1};
   EXPECT_EQ(refusal([](ScoreChunk& c) { c.frame_offset = 2; }),
             "chunk.frame_offset: expected 0, the next frame, got 2");
-  EXPECT_EQ(refusal([](ScoreChunk& c) { c.rows = 7; }), "chunk.frames_ready(): expected 1 to 6, got 7");
+  EXPECT_EQ(refusal([](ScoreChunk& c) { c.rows = 7; }), "chunk.frames_ready(): expected 0 to 6, got 7");
   EXPECT_EQ(refusal([&](ScoreChunk& c) { c.column_map = too_high; }),
             "chunk.column_map: id 3 maps to column 4, and the matrix has 4");
   EXPECT_EQ(refusal([&](ScoreChunk& c) { c.column_map = too_short; }),

@@ -34,7 +34,7 @@ TEST(JoinerCuda, TheWorkspaceAndTheGradientsOfRealBatchesFitIn512MiB) {
 std::vector<cuda::Grid> planned_launches(const cuda::Gpu& gpu, ElementType type, bool wants_layer_gradients) {
   Placement placement(untrained({2, 6, 4, 640, 9}, type), Target::kCpu);
   joiner::Problem problem = placement.problem;
-  problem.workspace_bytes = joiner::cuda::workspace_bytes(problem);
+  problem.workspace_bytes = joiner::cuda::workspace_size(problem).value();
   std::vector<std::byte> workspace(problem.workspace_bytes);
   problem.workspace = workspace.data();
   if (!wants_layer_gradients) problem.encoder_gradient = problem.predictor_gradient = problem.weight_gradient = nullptr;

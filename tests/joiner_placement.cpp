@@ -49,8 +49,8 @@ Placement::Placement(const Case& input, Target target, int shift)
   problem.predictor_gradient = output(input.predictor.size(), type);
   problem.weight_gradient = output(input.weight.size(), problem.parameter_gradient_type());
   problem.bias_gradient = output(problem.classes, problem.parameter_gradient_type());
-  problem.workspace_bytes =
-      target == Target::kCpu ? joiner::cpu::workspace_bytes(problem) : joiner::cuda::workspace_bytes(problem);
+  problem.workspace_bytes = target == Target::kCpu ? joiner::cpu::workspace_size(problem).value()
+                                                   : joiner::cuda::workspace_size(problem).value();
   problem.workspace = allocate(problem.workspace_bytes, 1);
 }
 

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "api/count.hpp"
+
 namespace rnntlab::core {
 
 /// Cuts arrays out of a workspace. The routine that places them, run over a null workspace, also gives its size, so
@@ -17,14 +19,16 @@ class Arena {
         skipped_(-reinterpret_cast<std::uintptr_t>(workspace) % kWidestAccess) {}
 
   template <class Element>
-  Element* take(std::int64_t count) {
-    const std::size_t offset = used_;
-    used_ += (static_cast<std::size_t>(count) * sizeof(Element) + kAlignment - 1) / kAlignment * kAlignment;
+  Element* take(const Count& count) {
+    constexpr auto kStep = static_cast<std::int64_t>(kAlignment);
+    const std::int64_t offset = used_.value();
+    used_ = used_ + (count * sizeof(Element) + (kStep - 1)) / kStep * kStep;
     return base_ == nullptr ? nullptr : reinterpret_cast<Element*>(base_ + skipped_ + offset);
   }
 
-  /// With room to align any workspace.
-  std::size_t bytes() const { return used_ + kWidestAccess; }
+  /// In bytes, with room to align any workspace.
+  Count size() const { return used_ + kWidestAccess; }
+  std::size_t bytes() const { return static_cast<std::size_t>(size().value()); }
 
  private:
   /// No more than the kernels need, so that a workspace copied between two allocations keeps its offsets.
@@ -32,7 +36,7 @@ class Arena {
 
   std::byte* base_;
   std::size_t skipped_;
-  std::size_t used_ = 0;
+  Count used_ = 0;
 };
 
 }  // namespace rnntlab::core

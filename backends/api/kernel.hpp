@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "api/call.hpp"
+#include "api/count.hpp"
 
 namespace rnntlab::api {
 
@@ -52,6 +54,10 @@ class RNNTLAB_API Kernel {
 
   /// For a supported call. It reads no buffer, and is the same for every pass but kAlign.
   virtual std::size_t workspace_bytes(const Call& call, Pass pass) const = 0;
+
+  /// With the call's types, options and other sizes, a forward of any N, T and U needs no more bytes than the larger of
+  /// this formula and the kernel's `workspace_budget`. Only our tuned kernels have one.
+  virtual std::optional<core::Count> workspace_formula(const Call& /*call*/) const { return std::nullopt; }
 
   /// Checks the call and executes it.
   Status run(const Call& call, Pass pass) const;

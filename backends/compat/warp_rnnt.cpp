@@ -110,7 +110,7 @@ void run(core::LatticeProblem problem, const Tensors& tensors, float fastemit_la
   // The recursions to the cut share one set of halos between strips, and each whole recursion has its own.
   auto needs = core::WorkspaceNeeds::of(problem, api::Pass::kBoth, DeviceKind::kCuda);
   needs.halo_sets = 3;
-  const Scratch scratch(core::Workspace(problem, needs, nullptr).bytes, stream);
+  const Scratch scratch(core::Workspace::size(problem, needs).value(), stream);
   problem.workspace = scratch.data();
   const core::Plan plan(problem, needs);
   const bool has_rows = !is_gathered(problem.layout);

@@ -91,14 +91,17 @@ RNNTLAB_HOST_DEVICE void trace_ctc(const BatchIndex& batch, const CtcAligner<Val
                                    const Utterance& utterance, double log_normalisers, const AlignmentWriter& writer,
                                    const CostWriter& costs) {
   const std::int64_t n = utterance.index;
-  const ArcPair<Value>* states = aligner.states + n * aligner.columns;
+  // A stream that was given no frames has never written its states.
+  const auto states = [&](int u) {
+    return utterance.frames == 0 ? ctc_start<Value>(u) : aligner.states[n * aligner.columns + u];
+  };
   const bool bad_label = batch.has_bad_label(utterance);
   bool bad_score = false;
   for (int u = 0; u < utterance.columns; ++u) {
-    bad_score |= is_nan(best_of(states[u].blank)) || is_nan(best_of(states[u].label));
+    bad_score |= is_nan(best_of(states(u).blank)) || is_nan(best_of(states(u).label));
   }
   int u = utterance.columns - 1;
-  const Merged<Value> end = merge(u < 0 ? zero<Value>() : states[u].blank, u > 0 ? states[u - 1].label : zero<Value>());
+  const Merged<Value> end = merge(u < 0 ? zero<Value>() : states(u).blank, u > 0 ? states(u - 1).label : zero<Value>());
   const LogScore best = bad_score ? LogScore{NAN} : best_of(end.sum) * LogScore{log_normalisers};
   if constexpr (std::is_same_v<Value, BestAndSum>) {
     const Scaled total = bad_score ? not_a_number() : renormalised(end.sum.sum);
@@ -139,12 +142,6 @@ struct CtcAlignerSteps {
 /// What a stream takes its steps with. A build without CUDA does not define the second.
 CtcAlignerSteps<BestAndSum> cpu_stream_steps();
 CtcAlignerSteps<BestAndSum> cuda_stream_steps();
-
-inline std::size_t ctc_alignment_bytes(const CtcProblem& problem) {
-  Arena arena(nullptr);
-  static_cast<void>(CtcAligner<LogScore>(problem, arena));
-  return arena.bytes();
-}
 
 inline void align_ctc(const CtcAlignerSteps<LogScore>& steps, const CtcProblem& problem) {
   if (const Status status = check_spans(problem.spans, problem.columns > 1); !status.ok())

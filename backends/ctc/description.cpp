@@ -2,7 +2,8 @@
 
 #include "api/refusals.hpp"
 #include "api/registry.hpp"
-#include "lattice/description.hpp"
+#include "ctc/aligner.hpp"
+#include "transducer/kernel.hpp"
 
 namespace rnntlab::core {
 namespace {
@@ -47,19 +48,27 @@ const api::OperationInfo& describe() {
   return operation;
 }
 
-api::Kernels make_kernels() {
-  api::Kernels kernels;
-  for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
-    api::KernelInfo info = describe_tuned_kernel(fmt::format("{}-ctc", name_of(device)), describe(), device, {"dense"},
-                                                 {"input", "blank", "clamp", "zero_infinity", "norm_by_times"});
-    info.features |= kStrides;
-    const auto make = device == DeviceKind::kCuda ? RNNTLAB_IF_CUDA(make_cuda_ctc) : make_cpu_ctc;
-    kernels.push_back(make(std::move(info)));
+Count workspace_size(DeviceKind device, const CtcProblem& problem, api::Pass pass) {
+  Arena arena(nullptr);
+  if (pass == api::Pass::kAlign) {
+    static_cast<void>(CtcAligner<LogScore>(problem, arena));
+  } else {
+    static_cast<void>(CtcWorkspace(problem, device, arena));
   }
-  return kernels;
+  return arena.size();
 }
 
-const api::Registration registration(2, describe, make_kernels);
+void run_ctc([[maybe_unused]] DeviceKind device, const CtcProblem& problem, api::Pass pass) {
+#ifdef RNNTLAB_HAS_CUDA
+  if (device == DeviceKind::kCuda) return run_ctc_on_gpu(problem, pass);
+#endif
+  run_ctc_on_cpu(problem, pass);
+}
+
+const api::Registration registration(2, describe, [] {
+  return transducer::make_kernels_of<decode_ctc_call, workspace_size, run_ctc>(
+      describe(), {"input", "blank", "clamp", "zero_infinity", "norm_by_times"}, kStrides, 0);
+});
 
 }  // namespace
 

@@ -37,7 +37,8 @@ Status check_spans(const TokenSpans& spans, bool has_labels);
 /// Two rows of a gradient must not overlap: one axis has to step over the whole of the other.
 Status check_ctc_rows(CtcRows rows, std::int64_t utterances, std::int64_t frames, std::int64_t classes);
 
-std::unique_ptr<api::Kernel> make_cpu_ctc(api::KernelInfo info);
-std::unique_ptr<api::Kernel> make_cuda_ctc(api::KernelInfo info);
+/// A build without CUDA does not define the second.
+void run_ctc_on_cpu(const CtcProblem& problem, api::Pass pass);
+void run_ctc_on_gpu(const CtcProblem& problem, api::Pass pass);
 
 }  // namespace rnntlab::core

@@ -100,21 +100,20 @@ struct CtcWorkspace {
   std::int64_t frames;
   std::int64_t columns;
   std::int64_t chunks;
-  std::size_t bytes;
 
-  CtcWorkspace(const CtcProblem& problem, DeviceKind device, void* memory)
+  CtcWorkspace(const CtcProblem& problem, DeviceKind device, Arena& arena)
       : frames(problem.frames), columns(problem.columns), chunks(problem.frames / 2 / kChunkSteps + 1) {
-    const std::int64_t halves = 2 * problem.utterances;
-    Arena arena(memory);
-    normalisers = arena.take<Normaliser>(problem.input == InputKind::kLogits ? problem.utterances * frames : 0);
-    emissions = arena.take<Scaled>(problem.utterances * frames * columns);
+    const BatchCounts batch = problem.counts();
+    const std::int64_t all_chunks = 2 * problem.utterances * chunks;
+    normalisers = arena.take<Normaliser>(problem.input == InputKind::kLogits ? batch.frames : 0);
+    emissions = arena.take<Scaled>(batch.cells);
     occupancies = reinterpret_cast<ArcPair<float>*>(emissions);
-    shares = arena.take<CtcShares>(halves * chunks * columns);
-    at_cut = arena.take<ArcPair<Scaled>>(halves * columns);
-    flowing = arena.take<ArcPair<float>>(device == DeviceKind::kCpu ? halves * columns : 0);
-    strip_halos = arena.take<PerStep<Scaled>>(device == DeviceKind::kCpu ? 0 : halves * chunks);
-    statuses = arena.take<UtteranceStatus>(problem.utterances);
-    bytes = arena.bytes();
+    shares = arena.take<CtcShares>(Count::at_most(all_chunks * columns, batch.cells / kChunkSteps + batch.columns * 2));
+    at_cut = arena.take<ArcPair<Scaled>>(batch.columns * 2);
+    flowing = arena.take<ArcPair<float>>(device == DeviceKind::kCpu ? batch.columns * 2 : 0);
+    strip_halos = arena.take<PerStep<Scaled>>(
+        device == DeviceKind::kCpu ? 0 : Count::at_most(all_chunks, batch.frames / kChunkSteps + batch.utterances * 2));
+    statuses = arena.take<UtteranceStatus>(batch.utterances);
   }
 
   RNNTLAB_HOST_DEVICE static std::int64_t index(const CtcHalf& half) {
@@ -162,8 +161,11 @@ struct CtcPlan {
   CtcWorkspace workspace;
   BatchIndex batch;
 
-  CtcPlan(const CtcProblem& checked, DeviceKind device)
-      : problem(checked), workspace(checked, device, checked.workspace), batch(ctc_batch_index(checked)) {}
+  CtcPlan(const CtcProblem& checked, DeviceKind device) : CtcPlan(checked, device, Arena(checked.workspace)) {}
+
+ private:
+  CtcPlan(const CtcProblem& checked, DeviceKind device, Arena arena)
+      : problem(checked), workspace(checked, device, arena), batch(ctc_batch_index(checked)) {}
 };
 
 }  // namespace rnntlab::core

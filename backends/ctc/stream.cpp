@@ -83,7 +83,7 @@ struct Arrays {
 };
 
 Status check_sizes(const CtcStreamOptions& options) {
-  return first_failure({check_range("max_frames", options.max_frames, 1, kMaxExtent),
+  return first_failure({check_range("max_frames", options.max_frames, core::kFewestCtcFrames, kMaxExtent),
                         check_range("labels.size()", std::ssize(options.labels), 0, kMaxExtent - 1)});
 }
 
@@ -101,7 +101,7 @@ Status check_matrix(const ScoreChunk& chunk) {
                                  check_range("chunk.rows", chunk.rows, 0, kMaxExtent),
                                  check_range("chunk.columns", chunk.columns, 1, kMaxExtent),
                                  check_range("chunk.row_stride", chunk.stride(), chunk.columns, std::int64_t{1} << 32),
-                                 check_pointer("chunk.data", chunk.data, size_of(chunk.element_type), chunk.rows > 0)});
+                                 check_pointer("chunk.data", chunk.data, size_of(chunk.element_type), true)});
   for (std::size_t i = 0; status.ok() && i < chunk.column_map.size(); ++i) {
     if (chunk.column_map[i] >= 0 && chunk.column_map[i] < chunk.columns) continue;
     status = {StatusCode::kInvalidArgument,
@@ -168,7 +168,7 @@ struct CtcStream::State {
     if (chunk.frame_offset != frames_taken) {
       return invalid("chunk.frame_offset", fmt::format("{}, the next frame", frames_taken), chunk.frame_offset);
     }
-    return check_range("chunk.frames_ready()", chunk.frames_ready(), chunk.is_final ? 1 : 0, arrays.problem.frames);
+    return check_range("chunk.frames_ready()", chunk.frames_ready(), 0, arrays.problem.frames);
   }
 
   Arrays arrays;
@@ -214,14 +214,15 @@ Status CtcStream::accept(const ScoreChunk& chunk) {
   return core::catching([&] {
     State& state = *state_;
     std::vector<std::int32_t> columns;
-    Status status = check_matrix(chunk);
+    // A chunk with no rows has no columns to get wrong.
+    Status status = chunk.rows == 0 ? Status{} : check_matrix(chunk);
     if (status.ok()) status = state.check_order(chunk);
-    if (status.ok()) status = find_columns(chunk, state.ids, columns);
+    if (status.ok() && chunk.rows > 0) status = find_columns(chunk, state.ids, columns);
     if (!status.ok()) return status;
 
-    if (columns != state.columns) state.upload(state.arrays.columns, columns);
-    state.columns = std::move(columns);
     if (chunk.rows > 0) {
+      if (columns != state.columns) state.upload(state.arrays.columns, columns);
+      state.columns = std::move(columns);
       const core::FrameRun run{chunk.data,
                                chunk.element_type,
                                {0, chunk.stride()},
@@ -229,7 +230,7 @@ Status CtcStream::accept(const ScoreChunk& chunk) {
                                static_cast<int>(chunk.frame_offset),
                                static_cast<int>(chunk.frames_ready()),
                                state.arrays.columns};
-      state.steps.advance({state.arrays.problem, nullptr}, state.arrays.aligner, run, state.stream);
+      state.steps.advance(ctc_batch_index(state.arrays.problem), state.arrays.aligner, run, state.stream);
       state.steps.keep(run, {state.arrays.kept_scores, state.arrays.first_slots, state.arrays.kept_ids}, state.stream);
     }
     state.frames_taken = chunk.frames_ready();
@@ -257,8 +258,10 @@ Status CtcStream::finish(float* cost, const Alignment& alignment, const TokenSpa
       checked = invalid("spans", "a stream that start_with_spans began", "one that start began");
     if (!checked.ok()) return checked;
     state.upload_lengths(state.frames_taken);
-    const core::BatchIndex batch(arrays.problem, nullptr);
-    state.steps.finish(batch, arrays.aligner, {alignment, status, spans.ends}, {cost}, state.stream);
+    const core::BatchIndex batch = ctc_batch_index(arrays.problem);
+    core::CostWriter costs = core::CostWriter::of(arrays.problem);
+    costs.costs = cost;
+    state.steps.finish(batch, arrays.aligner, {alignment, status, spans.ends}, costs, state.stream);
     const core::FrameRun kept{arrays.kept_scores,
                               ElementType::kFloat32,
                               {0, arrays.kept_ids},

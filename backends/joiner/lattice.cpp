@@ -1,39 +1,8 @@
 #include "joiner/lattice.hpp"
 
-#include <stdexcept>
-
-#include "rnntlab/registry.hpp"
+#include "rnnt/description.hpp"
 
 namespace rnntlab::joiner {
-namespace {
-
-/// Both kinds of problem have these fields.
-template <class Gathered>
-Gathered describe(const Lattice& lattice, const Problem& problem, std::byte* workspace) {
-  Gathered result;
-  result.layout = Layout::kGather;
-  result.input = InputKind::kLogProbs;
-  result.utterances = lattice.utterances;
-  result.frames = lattice.frames;
-  result.columns = lattice.columns;
-  result.scores = lattice.arcs;
-  result.label_lengths = {lattice.label_counts};
-  result.zero_infinity = problem.zero_infinity;
-  result.workspace = workspace;
-  result.stream = problem.stream;
-  return result;
-}
-
-template <class Gathered>
-Gathered with_outputs(Gathered gathered, const Lattice::Outputs& outputs) {
-  gathered.frame_lengths = {outputs.frame_counts};
-  gathered.costs = outputs.costs;
-  gathered.statuses = outputs.statuses;
-  gathered.gradients = outputs.arc_gradients;
-  return gathered;
-}
-
-}  // namespace
 
 Lattice::Lattice(const Problem& problem, DeviceKind device, core::Arena& arena)
     : utterances(problem.utterances),
@@ -41,54 +10,55 @@ Lattice::Lattice(const Problem& problem, DeviceKind device, core::Arena& arena)
       columns(static_cast<int>(problem.columns)),
       durations(static_cast<int>(problem.variant.durations.size())),
       range_width(static_cast<int>(problem.range_width)),
-      frame_counts(arena.take<int>(utterances)),
-      bounded_frame_counts(arena.take<int>(utterances)),
-      unsettled_frame_counts(arena.take<int>(utterances)),
-      label_counts(arena.take<int>(utterances)),
-      input_statuses(arena.take<UtteranceStatus>(utterances)),
-      labels(arena.take<int>(utterances * columns)),
-      arcs(arena.take<Arcs>(cells())),
-      arc_gradients(arena.take<Arcs>(cells())),
-      normalisers(arena.take<float>(cells())),
-      is_exact(arena.take<bool>(cells())),
-      range_starts(arena.take<int>(range_width > 0 ? utterances * frames : 0)),
-      duration_biases(arena.take<float>(durations)),
-      duration_logits(arena.take<float>(cells() * durations)),
-      duration_gradients(arena.take<float>(cells() * durations)),
-      seed(arena.take<std::uint64_t>(1)),
-      device_(device),
-      backend_(find_backend(device == DeviceKind::kCpu ? "cpu-gather" : "cuda-gather")),
-      bounded_costs_(arena.take<float>(utterances)) {
-  backend_bytes_ =
-      problem.variant.is_plain() ? backend_->workspace_bytes(gathered(problem)) : bytes_of(with_variant(problem));
-  backend_workspace_ = arena.take<std::byte>(static_cast<std::int64_t>(backend_bytes_));
+      device_(device) {
+  const core::BatchCounts batch = problem.counts();
+  frame_counts = arena.take<int>(batch.utterances);
+  bounded_frame_counts = arena.take<int>(batch.utterances);
+  unsettled_frame_counts = arena.take<int>(batch.utterances);
+  label_counts = arena.take<int>(batch.utterances);
+  input_statuses = arena.take<UtteranceStatus>(batch.utterances);
+  labels = arena.take<int>(batch.columns);
+  arcs = arena.take<Arcs>(batch.cells);
+  arc_gradients = arena.take<Arcs>(batch.cells);
+  normalisers = arena.take<float>(batch.cells);
+  is_exact = arena.take<bool>(batch.cells);
+  range_starts = arena.take<int>(range_width > 0 ? batch.frames : 0);
+  duration_biases = arena.take<float>(durations);
+  duration_logits = arena.take<float>(batch.cells * durations);
+  duration_gradients = arena.take<float>(batch.cells * durations);
+  seed = arena.take<std::uint64_t>(1);
+  bounded_costs_ = arena.take<float>(batch.utterances);
+  solver_workspace_ = arena.take<std::byte>(core::rnnt_workspace(device, gathered(problem), api::Pass::kBoth));
 }
 
-rnntlab::Problem Lattice::gathered(const Problem& problem) const {
-  auto result = describe<rnntlab::Problem>(*this, problem, backend_workspace_);
-  result.workspace_bytes = backend_bytes_;
-  return result;
-}
-
-transducer::Problem Lattice::with_variant(const Problem& problem) const {
-  auto result = describe<transducer::Problem>(*this, problem, backend_workspace_);
+transducer::Problem Lattice::gathered(const Problem& problem) const {
+  transducer::Problem result;
+  result.layout = Layout::kGather;
+  result.input = InputKind::kLogProbs;
+  result.has_normalised_log_probs = true;
+  result.utterances = utterances;
+  result.frames = frames;
+  result.columns = columns;
+  result.scores = arcs;
+  result.label_lengths = {label_counts};
+  result.zero_infinity = problem.zero_infinity;
   result.variant = problem.variant;
   result.has_split_durations = result.durations_are_logits = durations > 0;
   result.duration_scores = duration_logits;
+  result.workspace = solver_workspace_;
+  result.stream = problem.stream;
   return result;
 }
 
 void Lattice::solve_into(const Problem& problem, const Outputs& outputs) const {
-  in_phase(problem, "lattice", [&] {
-    if (problem.variant.is_plain()) {
-      const Status status = backend_->run(with_outputs(gathered(problem), outputs));
-      if (!status.ok()) throw std::runtime_error(status.message);
-      return;
-    }
-    transducer::Problem general = with_outputs(with_variant(problem), outputs);
-    general.duration_gradients = outputs.duration_gradients;
-    run_on(device_, general, outputs.arc_gradients == nullptr ? api::Pass::kCosts : api::Pass::kBoth);
-  });
+  transducer::Problem solved = gathered(problem);
+  solved.frame_lengths = {outputs.frame_counts};
+  solved.costs = outputs.costs;
+  solved.statuses = outputs.statuses;
+  solved.gradients = outputs.arc_gradients;
+  solved.duration_gradients = outputs.duration_gradients;
+  const api::Pass pass = outputs.arc_gradients == nullptr ? api::Pass::kCosts : api::Pass::kBoth;
+  in_phase(problem, "lattice", [&] { core::run_rnnt(device_, solved, pass); });
 }
 
 void Lattice::solve_bounded(const Problem& problem) const {

@@ -9,7 +9,6 @@
 #include "joiner/problem.hpp"
 #include "lattice/labels.hpp"
 #include "lattice/scaled.hpp"
-#include "rnntlab/backend.hpp"
 #include "transducer/problem.hpp"
 
 namespace rnntlab::joiner {
@@ -18,7 +17,7 @@ using core::in_phase;
 using core::kNoLabel;
 using Arcs = core::ArcPair<float>;
 
-/// A number of frames that the gather backends refuse, so that they spend no work on the utterance.
+/// A number of frames that the lattice's solvers refuse, so that they spend no work on the utterance.
 constexpr int kSkipped = -1;
 
 /// Columns from `first` up to `end`.
@@ -107,15 +106,12 @@ struct Lattice {
 
  private:
   void solve_into(const Problem& problem, const Outputs& outputs) const;
-  /// Both have the arcs as their scores. The first is for plain RNN-T, and the second for any other lattice.
-  rnntlab::Problem gathered(const Problem& problem) const;
-  transducer::Problem with_variant(const Problem& problem) const;
+  /// It has the arcs as its scores.
+  transducer::Problem gathered(const Problem& problem) const;
 
   DeviceKind device_;
-  const Backend* backend_;
   float* bounded_costs_;
-  std::byte* backend_workspace_ = nullptr;
-  std::size_t backend_bytes_ = 0;
+  std::byte* solver_workspace_ = nullptr;
 };
 
 }  // namespace rnntlab::joiner

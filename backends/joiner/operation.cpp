@@ -2,11 +2,7 @@
 #include "api/refusals.hpp"
 #include "api/registry.hpp"
 #include "joiner/problem.hpp"
-#include "lattice/description.hpp"
-
-#ifdef RNNTLAB_HAS_CUDA
-#include "gpu/device.hpp"
-#endif
+#include "transducer/kernel.hpp"
 
 namespace rnntlab::joiner {
 namespace {
@@ -14,10 +10,7 @@ namespace {
 /// No caller can set this, so it stands for the default that follows the element type.
 constexpr double kToleranceOfType = -1;
 
-/// The arrays that the budget does not count, and their alignment, add less than this.
-constexpr std::size_t kBudgetMargin = 8 << 20;
-
-Problem decode(const api::Call& call) {
+Problem decode(const api::Call& call, api::Pass /*pass*/) {
   const auto real = [&](const char* option) { return static_cast<float>(call.option(option)); };
   Problem problem;
   problem.utterances = call.size("N");
@@ -68,7 +61,7 @@ Status check(const api::Call& call) {
   if (const api::Tensor& bias = call.tensor("bias"); bias.data != nullptr && bias.type != weight) {
     return core::invalid("bias", fmt::format("{}, as the weight is", name_of(weight)), name_of(bias.type));
   }
-  return check_description(decode(call));
+  return check_description(decode(call, api::Pass::kCosts));
 }
 
 const api::OperationInfo& describe() {
@@ -125,27 +118,15 @@ Pass own_pass(api::Pass pass) {
                                         : Pass::kBoth;
 }
 
-template <class Base, auto kWorkspaceBytes, auto kRun>
-class JoinerKernel final : public Base {
- public:
-  using Base::Base;
-
-  std::size_t workspace_bytes(const api::Call& call, api::Pass /*pass*/) const override {
-    return kWorkspaceBytes(decode(call));
-  }
-
-  void execute(const api::Call& call, api::Pass pass) const override {
-    const Status status = kRun(decode(call), own_pass(pass));
-    if (status.code == StatusCode::kInvalidArgument) throw api::BadArgument(status.message);
-    if (!status.ok()) throw std::runtime_error(status.message);
-  }
-};
-
-#ifdef RNNTLAB_HAS_CUDA
-std::unique_ptr<api::Kernel> make_cuda_joiner(api::KernelInfo info) {
-  return std::make_unique<JoinerKernel<rnntlab::cuda::CudaKernel, cuda::workspace_bytes, cuda::run>>(std::move(info));
+core::Count size_on(DeviceKind device, const Problem& problem, api::Pass /*pass*/) {
+  return device == DeviceKind::kCpu ? cpu::workspace_size(problem) : cuda::workspace_size(problem);
 }
-#endif
+
+void run_on(DeviceKind device, const Problem& problem, api::Pass pass) {
+  const Status status = (device == DeviceKind::kCpu ? cpu::run : cuda::run)(problem, own_pass(pass));
+  if (status.code == StatusCode::kInvalidArgument) throw api::BadArgument(status.message);
+  if (!status.ok()) throw std::runtime_error(status.message);
+}
 
 api::KernelInfo describe_kernel(DeviceKind device) {
   api::KernelInfo info =
@@ -159,9 +140,8 @@ api::KernelInfo describe_kernel(DeviceKind device) {
 
 api::Kernels make_kernels() {
   api::Kernels kernels;
-  kernels.push_back(RNNTLAB_IF_CUDA(make_cuda_joiner)(describe_kernel(DeviceKind::kCuda)));
-  kernels.push_back(
-      std::make_unique<JoinerKernel<api::Kernel, cpu::workspace_bytes, cpu::run>>(describe_kernel(DeviceKind::kCpu)));
+  for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu})
+    kernels.push_back(transducer::make_kernel<decode, size_on, run_on>(describe_kernel(device)));
   return kernels;
 }
 

@@ -61,7 +61,7 @@ Status check_description(const Problem& problem) {
   });
 }
 
-Status check_buffers(const Problem& problem, Pass pass, std::size_t workspace_bytes) {
+Status check_buffers(const Problem& problem, Pass pass, const core::Count& workspace_size) {
   const bool forward = pass != Pass::kBackward;
   const std::size_t element = size_of(problem.element_type);
   const std::size_t parameter = size_of(problem.parameter_type());
@@ -84,7 +84,7 @@ Status check_buffers(const Problem& problem, Pass pass, std::size_t workspace_by
       check_pointer("predictor_gradient", problem.predictor_gradient, element, false),
       check_pointer("weight_gradient", problem.weight_gradient, parameter_gradient, false),
       check_pointer("bias_gradient", problem.bias_gradient, parameter_gradient, false),
-      core::check_workspace(problem.workspace, problem.workspace_bytes, workspace_bytes),
+      core::check_workspace(problem.workspace, problem.workspace_bytes, workspace_size.value()),
   });
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "api/count.hpp"
 #include "joiner/tuning.hpp"
 #include "rnntlab/problem.hpp"
 #include "rnntlab/status.hpp"
@@ -92,6 +93,7 @@ struct Problem {
   void* stream = nullptr;
   PhaseObserver* observer = nullptr;
 
+  core::BatchCounts counts() const { return core::BatchCounts::padded(utterances, frames, columns); }
   std::int64_t tokens() const { return classes - std::ssize(variant.durations); }
   ElementType parameter_type() const { return float_parameters ? ElementType::kFloat32 : element_type; }
   ElementType parameter_gradient_type() const {
@@ -107,16 +109,16 @@ struct Problem {
 Status check_description(const Problem& problem);
 
 /// Whether a problem with a valid description has the buffers that this pass needs.
-Status check_buffers(const Problem& problem, Pass pass, std::size_t workspace_bytes);
+Status check_buffers(const Problem& problem, Pass pass, const core::Count& workspace_size);
 
-// `workspace_bytes` needs a valid description, and never looks at the buffers. `run` checks everything itself.
+// `workspace_size` needs a valid description, and never looks at the buffers. `run` checks everything itself.
 namespace cpu {
-std::size_t workspace_bytes(const Problem& problem);
+core::Count workspace_size(const Problem& problem);
 Status run(const Problem& problem, Pass pass);
 }  // namespace cpu
 
 namespace cuda {
-std::size_t workspace_bytes(const Problem& problem);
+core::Count workspace_size(const Problem& problem);
 Status run(const Problem& problem, Pass pass);
 }  // namespace cuda
 

@@ -45,6 +45,8 @@ constexpr std::int64_t kCpuParallelValues = 1 << 16;
 constexpr std::int64_t kWorkspaceBudget = 440 << 20;
 /// Chunks get this much even when the lattice has used up the budget.
 constexpr std::int64_t kMinChunkBytes = 128 << 20;
+/// The arrays that the budget does not count, and their alignment, add less than this.
+constexpr std::int64_t kBudgetMargin = 8 << 20;
 
 /// The weight gradient's sum over rows is split until it has about this many pairs of tiles, or one for each SM.
 constexpr int kWeightGradientPairs = 132;

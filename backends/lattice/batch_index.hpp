@@ -54,7 +54,7 @@ class BatchIndex {
   BatchIndex(const LatticeProblem& problem, const Offsets* offsets, int fewest_frames = 1)
       : utterances_(problem.utterances),
         cells_(problem.cells()),
-        column_count_(column_count(problem)),
+        column_count_(problem.counts().columns.value()),
         fewest_frames_(fewest_frames),
         frames_(static_cast<int>(problem.frames)),
         columns_(static_cast<int>(problem.columns)),
@@ -66,12 +66,6 @@ class BatchIndex {
         frame_lengths_(problem.frame_lengths),
         label_lengths_(problem.label_lengths),
         offsets_(offsets) {}
-
-  /// A bound on the columns of all utterances together.
-  static std::int64_t column_count(const LatticeProblem& problem) {
-    return is_packed(problem.layout) ? problem.packed_labels + problem.utterances
-                                     : problem.utterances * problem.columns;
-  }
 
   RNNTLAB_HOST_DEVICE std::int64_t utterances() const { return utterances_; }
   RNNTLAB_HOST_DEVICE std::int64_t cells() const { return cells_; }

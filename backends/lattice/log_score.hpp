@@ -32,13 +32,15 @@ RNNTLAB_HOST_DEVICE Merged<LogScore> merge(LogScore first, LogScore second) {
 
 RNNTLAB_HOST_DEVICE bool second_won(Share share) { return same_bits<std::int32_t>(share.signed_minority) >= 0; }
 
-/// A log-prob, or a logit less its row's maximum. Log-probs have the normaliser {0, 1}.
+/// A log-prob, or a logit less its row's maximum. Log-probs have the normaliser {0, 1}. It has the limits of
+/// `from_log`, so that no best path crosses a mask which the loss takes for impossible.
 struct ToShiftedScore {
   Normaliser normaliser;
 
   RNNTLAB_HOST_DEVICE LogScore operator()(float score) const {
-    if (score == INFINITY || std::isnan(normaliser.inverse_sum)) return {NAN};
-    return {static_cast<double>(score) - normaliser.maximum};
+    const float shifted = score - normaliser.maximum;
+    if (shifted > kLogLimit || std::isnan(normaliser.inverse_sum)) return {NAN};
+    return {shifted < -kLogLimit ? -HUGE_VAL : static_cast<double>(score) - normaliser.maximum};
   }
 };
 

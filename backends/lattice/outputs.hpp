@@ -21,15 +21,20 @@ struct CostWriter {
   float* costs = nullptr;  ///< Null in a backward pass, which leaves the forward's outputs alone.
   UtteranceStatus* statuses = nullptr;
   bool zero_infinity = false;
+  /// Whether the arcs that leave a node have at most 1 between them. A cost below 0 is then only rounding, and its
+  /// logarithm or root would be NaN.
+  bool is_normalised = false;
 
   static CostWriter of(const LatticeProblem& problem) {
-    return {problem.costs, problem.statuses, problem.zero_infinity};
+    return {problem.costs, problem.statuses, problem.zero_infinity,
+            problem.input == InputKind::kLogits || problem.has_normalised_log_probs};
   }
 
   RNNTLAB_HOST_DEVICE void write(std::int64_t n, UtteranceStatus status, Scaled total) const {
     if (costs == nullptr) return;
     const float without_path = zero_infinity ? 0.0F : INFINITY;
-    costs[n] = status == UtteranceStatus::kOk       ? static_cast<float>(0.0 - to_log(total))
+    const float lowest = is_normalised ? 0.0F : -INFINITY;
+    costs[n] = status == UtteranceStatus::kOk       ? larger(static_cast<float>(0.0 - to_log(total)), lowest)
                : status == UtteranceStatus::kNoPath ? without_path
                                                     : NAN;
     if (statuses != nullptr) statuses[n] = status;

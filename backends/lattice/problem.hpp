@@ -22,6 +22,7 @@ struct LatticeProblem {
   float fastemit_lambda = 0;
   float clamp = 0;
   bool zero_infinity = false;
+  bool has_normalised_log_probs = false;  ///< A caller's log-probs need not be, but those that we make are.
 
   const void* scores = nullptr;
   IndexArray labels;
@@ -40,6 +41,10 @@ struct LatticeProblem {
   PhaseObserver* observer = nullptr;
 
   std::int64_t cells() const { return is_packed(layout) ? packed_cells : utterances * frames * columns; }
+  BatchCounts counts() const {
+    return is_packed(layout) ? BatchCounts::packed(utterances, packed_labels + utterances, packed_cells)
+                             : BatchCounts::padded(utterances, frames, columns);
+  }
   std::int64_t row_width() const { return is_gathered(layout) ? 2 : classes; }
 };
 

@@ -35,7 +35,7 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(5, describe, [] {
-  return transducer::make_kernels_of<decode>(
+  return transducer::make_kernels_of<decode, transducer::workspace_size, transducer::run_on>(
       describe(), {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "topology", "delay_penalty", "hat"},
       0, 0);
 });

@@ -48,16 +48,16 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(7, describe, [] {
-  return transducer::make_kernels_of<decode>(describe(), {"topology"}, kStrides,
-                                             kWeights | kForwardBackward | kInPlace | kAligns);
+  return transducer::make_kernels_of<decode, workspace_size, run_on>(describe(), {"topology"}, kStrides,
+                                                                     kWeights | kForwardBackward | kInPlace | kAligns);
 });
 
 }  // namespace
 
-std::size_t bytes_of(const Problem& problem) {
+core::Count workspace_size(DeviceKind /*device*/, const Problem& problem, api::Pass /*pass*/) {
   core::Arena arena(nullptr);
   static_cast<void>(Arrays(problem, arena));
-  return arena.bytes();
+  return arena.size();
 }
 
 void run_on([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pass /*pass*/) {

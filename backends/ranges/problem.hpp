@@ -20,7 +20,7 @@ struct Problem {
   std::int64_t* ranges;  ///< (N, T, width) Optional.
 };
 
-std::size_t bytes_of(const Problem& problem);
+core::Count workspace_size(DeviceKind device, const Problem& problem, api::Pass pass);
 void run_on(DeviceKind device, const Problem& problem, api::Pass pass);
 /// A build without CUDA does not define this.
 void run_on_gpu(const Problem& problem);

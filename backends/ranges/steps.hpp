@@ -29,7 +29,8 @@ struct Arrays {
   Arrays(const Problem& problem, core::Arena& arena)
       : frames(static_cast<int>(problem.batch.frames)),
         stretches(static_cast<int>(problem.batch.columns / kStretchColumns + 1)),
-        candidates(arena.take<Candidate>(problem.batch.utterances * stretches * frames)) {}
+        candidates(arena.take<Candidate>(
+            core::Count::at_most(problem.batch.utterances * stretches * frames, problem.batch.counts().cells))) {}
 };
 
 /// What every step is given.

@@ -3,6 +3,8 @@
 #include "api/refusals.hpp"
 #include "api/registry.hpp"
 #include "lattice/description.hpp"
+#include "rnnt/workspace.hpp"
+#include "transducer/kernel.hpp"
 
 namespace rnntlab::core {
 namespace {
@@ -49,7 +51,6 @@ const api::OperationInfo& describe() {
 api::Kernels make_kernels() {
   api::Kernels kernels;
   for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
-    const auto make = device == DeviceKind::kCuda ? RNNTLAB_IF_CUDA(make_cuda_rnnt) : make_cpu_rnnt;
     for (const char* layout : {"dense", "gather", "compact"}) {
       api::KernelInfo info =
           describe_tuned_kernel(fmt::format("{}-{}", name_of(device), layout), describe(), device, {layout},
@@ -61,7 +62,7 @@ api::Kernels make_kernels() {
         // These need more of a row than its blank and its label.
         for (const char* option : {"hat", "big_blank_durations"}) std::erase(info.options, option);
       }
-      kernels.push_back(make(std::move(info)));
+      kernels.push_back(transducer::make_kernel<decode_rnnt_call, rnnt_workspace, run_rnnt>(std::move(info)));
     }
   }
   api::KernelInfo baseline = describe_tuned_kernel("cuda-baseline", describe(), DeviceKind::kCuda, {"dense"},
@@ -84,6 +85,19 @@ transducer::Problem decode_rnnt_call(const api::Call& call, api::Pass pass) {
   problem.packed_labels = call.size("packed_labels");
   problem.fastemit_lambda = static_cast<float>(call.option("fastemit_lambda"));
   return problem;
+}
+
+Count rnnt_workspace(DeviceKind device, const transducer::Problem& problem, api::Pass pass) {
+  if (!problem.variant.is_plain()) return transducer::workspace_size(device, problem, pass);
+  return Workspace::size(problem, WorkspaceNeeds::of(problem, pass, device));
+}
+
+void run_rnnt(DeviceKind device, const transducer::Problem& problem, api::Pass pass) {
+  if (!problem.variant.is_plain()) return transducer::run_on(device, problem, pass);
+#ifdef RNNTLAB_HAS_CUDA
+  if (device == DeviceKind::kCuda) return run_rnnt_on_gpu(problem, pass);
+#endif
+  run_rnnt_on_cpu(problem, pass);
 }
 
 }  // namespace rnntlab::core

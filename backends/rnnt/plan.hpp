@@ -13,8 +13,11 @@ struct Plan {
   Workspace workspace;
   BatchIndex batch;
 
-  Plan(const LatticeProblem& checked, WorkspaceNeeds needs)
-      : problem(checked), workspace(checked, needs, checked.workspace), batch(checked, workspace.offsets) {}
+  Plan(const LatticeProblem& checked, WorkspaceNeeds needs) : Plan(checked, needs, Arena(checked.workspace)) {}
+
+ private:
+  Plan(const LatticeProblem& checked, WorkspaceNeeds needs, Arena arena)
+      : problem(checked), workspace(checked, needs, arena), batch(checked, workspace.offsets) {}
 };
 
 }  // namespace rnntlab::core

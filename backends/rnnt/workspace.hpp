@@ -39,23 +39,26 @@ struct Workspace {
   float* occupancies;            ///< CPU: per column, for each half.
   PerStep<Scaled>* strip_halos;  ///< CUDA: per chunk, what one strip of columns hands to the next.
   std::int64_t halos_per_set;
-  std::size_t bytes;
 
-  Workspace(const LatticeProblem& problem, WorkspaceNeeds needs, void* memory) {
-    const std::int64_t cells = problem.cells();
-    const std::int64_t columns = BatchIndex::column_count(problem);
-    halos_per_set = first_halo(cells, columns, problem.utterances);
-    Arena arena(memory);
-    offsets = arena.take<Offsets>(is_packed(problem.layout) ? problem.utterances + 1 : 0);
-    arcs = needs.stores_arcs ? arena.take<Arcs>(cells + (kSkewColumns - 1) * columns) : nullptr;
-    normalisers = arena.take<Normaliser>(problem.input == InputKind::kLogits ? cells : 0);
-    shares = arena.take<PerStep<Share>>(cells / kChunkSteps + kSpareChunks * columns);
-    posteriors = arena.take<ArcPair<float>>(needs.stores_posteriors ? cells : 0);
-    cut_alphas = arena.take<Scaled>(columns);
-    cut_betas = arena.take<Scaled>(columns);
-    occupancies = arena.take<float>(needs.occupancies_per_column * columns);
-    strip_halos = arena.take<PerStep<Scaled>>(needs.halo_sets * halos_per_set);
-    bytes = arena.bytes();
+  Workspace(const LatticeProblem& problem, WorkspaceNeeds needs, Arena& arena) {
+    const BatchCounts batch = problem.counts();
+    const Count halos = batch.cells / kCellsPerHalo + batch.columns / kChunkSteps + batch.utterances * kSpareHalos;
+    halos_per_set = halos.value();
+    offsets = arena.take<Offsets>(is_packed(problem.layout) ? batch.utterances + 1 : 0);
+    arcs = needs.stores_arcs ? arena.take<Arcs>(batch.cells + batch.columns * (kSkewColumns - 1)) : nullptr;
+    normalisers = arena.take<Normaliser>(problem.input == InputKind::kLogits ? batch.cells : 0);
+    shares = arena.take<PerStep<Share>>(batch.cells / kChunkSteps + batch.columns * kSpareChunks);
+    posteriors = arena.take<ArcPair<float>>(needs.stores_posteriors ? batch.cells : 0);
+    cut_alphas = arena.take<Scaled>(batch.columns);
+    cut_betas = arena.take<Scaled>(batch.columns);
+    occupancies = arena.take<float>(batch.columns * needs.occupancies_per_column);
+    strip_halos = arena.take<PerStep<Scaled>>(halos * needs.halo_sets);
+  }
+
+  static Count size(const LatticeProblem& problem, WorkspaceNeeds needs) {
+    Arena arena(nullptr);
+    static_cast<void>(Workspace(problem, needs, arena));
+    return arena.size();
   }
 
   /// The next frame of a column is `utterance.columns` further on.
@@ -89,8 +92,10 @@ struct Workspace {
  private:
   /// An utterance needs (T + U) / 8 halos, but only if it has more than one warp of columns, when T < cells / 32.
   RNNTLAB_HOST_DEVICE static std::int64_t first_halo(std::int64_t cell, std::int64_t column, std::int64_t n) {
-    return cell / 32 / kChunkSteps + column / kChunkSteps + 3 * n;
+    return cell / kCellsPerHalo + column / kChunkSteps + n * kSpareHalos;
   }
+  static constexpr int kCellsPerHalo = 32 * kChunkSteps;
+  static constexpr int kSpareHalos = 3;
 
   /// A column's T + 1 steps start and end anywhere in a chunk.
   static constexpr int kSpareChunks = 2;

@@ -9,6 +9,7 @@ namespace {
 Problem decode(const api::Call& call, api::Pass /*pass*/) {
   Problem problem{{core::decode_batch(call), transducer::Variant::of(call)}};
   problem.lattice.input = InputKind::kLogProbs;  // The lattice is given its arcs, and needs no normalisers.
+  problem.lattice.has_normalised_log_probs = true;
   problem.lattice.classes = call.size("V");
   problem.lattice.blank = static_cast<std::int64_t>(call.option("blank"));
   problem.lattice.zero_infinity = call.option("zero_infinity") != 0;
@@ -65,7 +66,7 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(6, describe, [] {
-  return transducer::make_kernels_of<decode>(
+  return transducer::make_kernels_of<decode, workspace_size, run_on>(
       describe(), {"blank", "zero_infinity", "topology", "delay_penalty", "lm_only_scale", "am_only_scale"}, 0,
       kInPlace | kAligns);
 });

@@ -22,12 +22,13 @@ struct Side {
   float* gradient_sums;  ///< (N, rows, V) The backward's scratch.
 
   Side(const Problem& problem, bool am, core::Arena& arena)
-      : is_am(am),
-        rows(static_cast<int>(am ? problem.lattice.frames : problem.lattice.columns)),
-        maxima(arena.take<float>(problem.lattice.utterances * rows)),
-        exponentials(arena.take<float>(problem.lattice.utterances * rows * problem.lattice.classes)),
-        log_sums(arena.take<double>(problem.lattice.utterances * rows)),
-        gradient_sums(arena.take<float>(problem.lattice.utterances * rows * problem.lattice.classes)) {}
+      : is_am(am), rows(static_cast<int>(am ? problem.lattice.frames : problem.lattice.columns)) {
+    const core::Count all_rows = am ? problem.lattice.counts().frames : problem.lattice.counts().columns;
+    maxima = arena.take<float>(all_rows);
+    exponentials = arena.take<float>(all_rows * problem.lattice.classes);
+    log_sums = arena.take<double>(all_rows);
+    gradient_sums = arena.take<float>(all_rows * problem.lattice.classes);
+  }
 
   RNNTLAB_HOST_DEVICE int live_rows(const Utterance& utterance) const {
     return is_am ? utterance.frames : utterance.columns;
@@ -56,16 +57,18 @@ struct Arrays {
         lm_only_scale(problem.lm_only_scale),
         am_only_scale(problem.am_only_scale),
         am(problem, true, arena),
-        lm(problem, false, arena),
-        sums(arena.take<float>(problem.lattice.cells())),
-        log_sums(arena.take<double>(problem.lattice.cells())),
-        coefficients(arena.take<float>(problem.lattice.cells())),
-        next_same_labels(arena.take<int>(problem.lattice.utterances * lm.rows)),
-        are_first_labels(arena.take<bool>(problem.lattice.utterances * lm.rows)),
-        log_unigram(arena.take<double>(classes)),
-        unigram_parts(arena.take<double>(problem.lattice.utterances * classes)),
-        unigram_gradient(arena.take<double>(classes)),
-        frame_posteriors(arena.take<core::ArcPair<float>>(problem.lattice.utterances * am.rows)) {}
+        lm(problem, false, arena) {
+    const core::BatchCounts batch = problem.lattice.counts();
+    sums = arena.take<float>(batch.cells);
+    log_sums = arena.take<double>(batch.cells);
+    coefficients = arena.take<float>(batch.cells);
+    next_same_labels = arena.take<int>(batch.columns);
+    are_first_labels = arena.take<bool>(batch.columns);
+    log_unigram = arena.take<double>(classes);
+    unigram_parts = arena.take<double>(batch.utterances * classes);
+    unigram_gradient = arena.take<double>(classes);
+    frame_posteriors = arena.take<core::ArcPair<float>>(batch.frames);
+  }
 
   /// Two scales that add up to 1 may leave a rounding below 0 here.
   RNNTLAB_HOST_DEVICE double joint_scale() const { return core::larger(1 - lm_only_scale - am_only_scale, 0.0); }

@@ -27,7 +27,7 @@ struct Problem {
   float* blank_occupancies = nullptr;  ///< (N, U, T) and likewise.
 };
 
-std::size_t bytes_of(const Problem& problem);
+core::Count workspace_size(DeviceKind device, const Problem& problem, api::Pass pass);
 void run_on(DeviceKind device, const Problem& problem, api::Pass pass);
 /// A build without CUDA does not define this.
 void run_on_gpu(const Problem& problem, api::Pass pass);

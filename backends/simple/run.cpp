@@ -32,11 +32,11 @@ void multiply(cpu::OnCpu device, const Problem& problem, const Product& of_am, c
   if (problem.lm_gradient != nullptr) multiply(device, problem, of_lm);
 }
 
-std::size_t bytes_of(const Problem& problem) {
+core::Count workspace_size(DeviceKind /*device*/, const Problem& problem, api::Pass /*pass*/) {
   core::Arena arena(nullptr);
   static_cast<void>(transducer::Lattices(problem.lattice, arena));
   static_cast<void>(Arrays(problem, arena));
-  return arena.bytes();
+  return arena.size();
 }
 
 void run_on([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pass pass) {

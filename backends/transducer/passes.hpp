@@ -39,7 +39,8 @@ void solve(const Device& device, const Plan& plan, bool with_posteriors) {
   const Problem& problem = plan.problem;
   core::in_phase(problem, core::kRecursionPhase, [&] { sum_paths<Scaled>(device, plan, with_posteriors); });
   core::in_phase(problem, core::kFlowPhase, [&] {
-    device.for_each_utterance(problem.utterances, problem.columns, WriteCost{plan, core::CostWriter::of(problem)});
+    device.for_each_utterance(problem.utterances, problem.columns,
+                              WriteCost{plan, core::CostWriter::of(problem), problem.variant.delay_penalty});
     if (with_posteriors) find_posteriors(device, plan);
   });
 }

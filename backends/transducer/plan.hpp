@@ -19,7 +19,7 @@ class RowIndex {
   RowIndex(const Problem& problem, const core::Offsets* offsets)
       : lattices(problem, offsets),
         ranges{problem.ranges, static_cast<int>(problem.range_width)},
-        rows_(problem.rows()),
+        rows_(problem.rows().value()),
         frames_(static_cast<int>(problem.frames)),
         tokens_(static_cast<int>(problem.tokens())),
         lowest_blank_(lattices.blank() - static_cast<int>(problem.variant.big_blank_durations.size())) {}
@@ -109,17 +109,18 @@ struct Workspace {
   /// with its gradient for a weight of 1.
   float* extras;
 
-  Workspace(const Problem& problem, const Shape& shape, core::Arena& arena)
-      : plane(problem.cells()),
-        offsets(arena.take<core::Offsets>(is_packed(problem.layout) ? problem.utterances + 1 : 0)),
-        arcs(arena.take<Scaled>(plane * shape.count)),
-        alphas(arena.take<Scaled>(plane)),
-        betas(arena.take<Scaled>(plane)),
-        totals(arena.take<Scaled>(problem.utterances)),
-        statuses(arena.take<UtteranceStatus>(problem.utterances)),
-        normalisers(arena.take<core::Normaliser>(problem.input == InputKind::kLogits ? problem.rows() : 0)),
-        posteriors(arena.take<ArcPair<float>>(problem.rows())),
-        extras(arena.take<float>(problem.rows() * shape.extras())) {}
+  Workspace(const Problem& problem, const Shape& shape, core::Arena& arena) : plane(problem.cells()) {
+    const core::BatchCounts batch = problem.counts();
+    offsets = arena.take<core::Offsets>(is_packed(problem.layout) ? batch.utterances + 1 : 0);
+    arcs = arena.take<Scaled>(batch.cells * shape.count);
+    alphas = arena.take<Scaled>(batch.cells);
+    betas = arena.take<Scaled>(batch.cells);
+    totals = arena.take<Scaled>(batch.utterances);
+    statuses = arena.take<UtteranceStatus>(batch.utterances);
+    normalisers = arena.take<core::Normaliser>(problem.input == InputKind::kLogits ? problem.rows() : 0);
+    posteriors = arena.take<ArcPair<float>>(problem.rows());
+    extras = arena.take<float>(problem.rows() * shape.extras());
+  }
 };
 
 /// What every step is given.

@@ -20,7 +20,7 @@ struct Problem : core::LatticeProblem {
   std::int64_t range_width = 0;
   IndexArray ranges = {};
 
-  std::int64_t rows() const { return range_width > 0 ? utterances * frames * range_width : cells(); }
+  core::Count rows() const { return range_width > 0 ? counts().frames * range_width : counts().cells; }
   std::int64_t tokens() const { return row_width() - (has_split_durations ? 0 : std::ssize(variant.durations)); }
 };
 
@@ -28,9 +28,9 @@ struct Problem : core::LatticeProblem {
 Status check_whole_lattices(const core::LatticeProblem& problem);
 
 /// The size of the workspace, which is the same for every pass and both devices.
-RNNTLAB_API std::size_t bytes_of(const Problem& problem);
+core::Count workspace_size(DeviceKind device, const Problem& problem, api::Pass pass);
 
-RNNTLAB_API void run_on(DeviceKind device, const Problem& problem, api::Pass pass);
+void run_on(DeviceKind device, const Problem& problem, api::Pass pass);
 
 /// A build without CUDA does not define this.
 void run_on_gpu(const Problem& problem, api::Pass pass);

@@ -17,7 +17,7 @@ RNNTLAB_HOST_DEVICE Scaled sum_of(const Scaled* terms, int count) {
   for (int k = 1; k < count; ++k) exponent = core::larger(exponent, terms[k].exponent);
   float sum = 0;
   for (int k = 0; k < count; ++k) sum = fmaf(terms[k].mantissa, core::power_of_two(terms[k].exponent - exponent), sum);
-  return core::renormalised({sum, exponent});
+  return core::renormalised(Scaled{sum, exponent});
 }
 
 RNNTLAB_HOST_DEVICE core::LogScore sum_of(const core::LogScore* terms, int count) {

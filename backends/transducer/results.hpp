@@ -30,13 +30,18 @@ RNNTLAB_HOST_DEVICE UtteranceStatus find_status(const Lattices& lattices, const 
 struct WriteCost {
   Lattices lattices;
   core::CostWriter costs;
+  float delay_penalty;
 
   template <class Lanes>
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t n, const Lanes& lanes) const {
-    const UtteranceStatus status = find_status<Scaled>(lattices, lattices.batch.lattices.utterance(n), lanes);
+    const Utterance utterance = lattices.batch.lattices.utterance(n);
+    const UtteranceStatus status = find_status<Scaled>(lattices, utterance, lanes);
     if (lanes.index != 0) return;
     lattices.workspace.statuses[n] = status;
-    costs.write(n, status, lattices.total<Scaled>(n));
+    core::CostWriter own = costs;
+    // An early label's bonus can lift its arc above 1.
+    if (delay_penalty > 0 && utterance.frames > 1 && utterance.columns > 1) own.is_normalised = false;
+    own.write(n, status, lattices.total<Scaled>(n));
   }
 };
 

@@ -10,10 +10,10 @@ Status check_whole_lattices(const core::LatticeProblem& problem) {
   return cells <= real(core::kMaxElements) ? Status{} : core::invalid("N * T * U", "at most 2^52", cells);
 }
 
-std::size_t bytes_of(const Problem& problem) {
+core::Count workspace_size(DeviceKind /*device*/, const Problem& problem, api::Pass /*pass*/) {
   core::Arena arena(nullptr);
   static_cast<void>(Workspace(problem, Shape(problem.variant), arena));
-  return arena.bytes();
+  return arena.size();
 }
 
 void run_on([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pass pass) {

@@ -19,7 +19,8 @@ std::optional<Failure> audit_path(const Oracle& oracle, std::int64_t n, const Pa
   const auto wrong = [&](const char* symptom, const std::string& message) {
     return Failure{check::kAlignment, symptom, utterance_name(oracle.batch(), n) + ": " + message};
   };
-  const UtteranceStatus status = oracle.status(n);
+  const bool gave_up = score == -INFINITY && oracle.tolerance(n, Grade::kStrict).may_be_impossible;
+  const UtteranceStatus status = gave_up ? UtteranceStatus::kNoPath : oracle.status(n);
   const bool has_path = status == UtteranceStatus::kOk;
   const double best = has_path                             ? oracle.answers().best_path(n, nullptr)
                       : status == UtteranceStatus::kNoPath ? -HUGE_VAL

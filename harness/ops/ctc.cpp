@@ -148,13 +148,6 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
                              {"frame_scores", padded(frame_scores, batch.spec.frames, NAN)}});
   };
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
-    if (batch.lengths[n].frames == 0) {
-      // A stream needs a frame. Without one, the only path is the empty one, which emits no label.
-      add_details({}, {}, {}, {});
-      paths.frames.emplace_back(batch.labels[n].size(), -1);
-      paths.scores.push_back(batch.labels[n].empty() ? 0 : -INFINITY);
-      continue;
-    }
     CtcStreamOptions options{backend.info().device, batch.spec.input, batch.lengths[n].frames, batch.labels[n],
                              batch.blank};
     const Buffer workspace(device, "workspace", CtcStream::workspace_bytes_with_spans(options), false);

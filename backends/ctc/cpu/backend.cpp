@@ -135,51 +135,36 @@ void write_frame(const CtcPlan& plan, const core::GradientRule& rule, const Utte
   }
 }
 
-class CpuCtc final : public api::Kernel {
- public:
-  using Kernel::Kernel;
-
-  std::size_t workspace_bytes(const api::Call& call, Pass pass) const override {
-    const auto problem = core::decode_ctc_call(call, pass);
-    return pass == Pass::kAlign ? core::ctc_alignment_bytes(problem)
-                                : core::CtcWorkspace(problem, DeviceKind::kCpu, nullptr).bytes;
-  }
-
-  void execute(const api::Call& call, Pass pass) const override {
-    const auto problem = core::decode_ctc_call(call, pass);
-    if (pass == Pass::kAlign) return core::align_ctc(ctc_aligner_steps<core::LogScore>(), problem);
-    const CtcPlan plan(problem, DeviceKind::kCpu);
-    const auto for_each_ctc_half = [&](const auto& visit) {
-      for_each_half(problem,
-                    [&](std::int64_t n, bool is_first) { visit(CtcHalf(plan.batch.utterance(n), !is_first)); });
-    };
-    if (pass != Pass::kBackward) {
-      core::in_phase(problem, core::kReadPhase, [&] { read_frames(plan); });
-      core::in_phase(problem, core::kRecursionPhase, [&] {
-        for_each_ctc_half([&](const CtcHalf& half) { recurse_half(plan, half, pass != Pass::kCosts); });
-      });
-      core::in_phase(problem, core::kFlowPhase, [&] {
-        for_each_ctc_half([&](const CtcHalf& half) { sum_and_flow(plan, half, pass != Pass::kCosts); });
-      });
-    }
-    if (problem.gradients == nullptr) return;
-    core::in_phase(problem, core::kWritePhase, [&] {
-      const auto rule = core::GradientRule::of(problem);
-      for_each_frame(plan, [&]<class Element>(Element, const Utterance& utterance, int t) {
-        write_frame<Element>(plan, rule, utterance, t);
-      });
+void run_pass(const core::CtcProblem& problem, Pass pass) {
+  if (pass == Pass::kAlign) return core::align_ctc(ctc_aligner_steps<core::LogScore>(), problem);
+  const CtcPlan plan(problem, DeviceKind::kCpu);
+  const auto for_each_ctc_half = [&](const auto& visit) {
+    for_each_half(problem, [&](std::int64_t n, bool is_first) { visit(CtcHalf(plan.batch.utterance(n), !is_first)); });
+  };
+  if (pass != Pass::kBackward) {
+    core::in_phase(problem, core::kReadPhase, [&] { read_frames(plan); });
+    core::in_phase(problem, core::kRecursionPhase, [&] {
+      for_each_ctc_half([&](const CtcHalf& half) { recurse_half(plan, half, pass != Pass::kCosts); });
+    });
+    core::in_phase(problem, core::kFlowPhase, [&] {
+      for_each_ctc_half([&](const CtcHalf& half) { sum_and_flow(plan, half, pass != Pass::kCosts); });
     });
   }
-};
+  if (problem.gradients == nullptr) return;
+  core::in_phase(problem, core::kWritePhase, [&] {
+    const auto rule = core::GradientRule::of(problem);
+    for_each_frame(plan, [&]<class Element>(Element, const Utterance& utterance, int t) {
+      write_frame<Element>(plan, rule, utterance, t);
+    });
+  });
+}
 
 }  // namespace
 }  // namespace rnntlab::cpu
 
 namespace rnntlab::core {
 
-std::unique_ptr<api::Kernel> make_cpu_ctc(api::KernelInfo info) {
-  return std::make_unique<cpu::CpuCtc>(std::move(info));
-}
+void run_ctc_on_cpu(const CtcProblem& problem, api::Pass pass) { cpu::run_pass(problem, pass); }
 
 CtcAlignerSteps<BestAndSum> cpu_stream_steps() { return cpu::ctc_aligner_steps<BestAndSum>(); }
 

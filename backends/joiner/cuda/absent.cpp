@@ -3,7 +3,7 @@
 
 namespace rnntlab::joiner::cuda {
 
-std::size_t workspace_bytes(const Problem& /*problem*/) { return 0; }
+core::Count workspace_size(const Problem& /*problem*/) { return 0; }
 
 Status run(const Problem& /*problem*/, Pass /*pass*/) { return {StatusCode::kUnavailable, "built without CUDA"}; }
 

@@ -41,19 +41,22 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
   weight = arena.take<std::byte>(weight_bytes);
   base2_bias = arena.take<float>(padded_classes);
   list_lengths = arena.take<ListLengths>(1);
-  list = arena.take<std::int64_t>(std::max(lattice.cells(), problem.utterances * kSampleCells));
-  doubts = arena.take<Counter>((kLastRound + 1) * problem.utterances);
-  bands = arena.take<Band>(problem.utterances * problem.frames);
-  spans = arena.take<FrameSpan>(problem.utterances * problem.columns);
+  const core::BatchCounts batch = problem.counts();
+  const core::Count samples = batch.utterances * kSampleCells;
+  list =
+      arena.take<std::int64_t>(core::Count::at_most(std::max(lattice.cells(), samples.value()), batch.cells + samples));
+  doubts = arena.take<Counter>(batch.utterances * (kLastRound + 1));
+  bands = arena.take<Band>(batch.frames);
+  spans = arena.take<FrameSpan>(batch.columns);
 
   const std::int64_t pairs = std::int64_t{ceil_div(classes, 2 * kTileSide)} * (padded_hidden_size / kTileSide);
-  const std::int64_t most_steps = ceil_div(lattice.reachable_cells(), kPanelSide);
-  weight_splits = static_cast<int>(std::clamp<std::int64_t>(kWeightGradientPairs / pairs, 1, most_steps));
+  const std::int64_t most_splits = std::max<std::int64_t>(kWeightGradientPairs / pairs, 1);
+  weight_splits = static_cast<int>(std::min(most_splits, ceil_div(lattice.reachable_cells(), kPanelSide)));
   transposed_weight = arena.take<std::byte>(weight_bytes);
   gradient_scale = arena.take<float>(1);
-  weight_sums = arena.take<float>(weight_splits * weight_elements);
+  weight_sums = arena.take<float>(core::Count::at_most(weight_splits, most_splits) * weight_elements);
   bias_sums = arena.take<float>(std::int64_t{kBiasGradientSplits} * padded_classes);
-  carried_sums = arena.take<float>(2 * (problem.columns + 1) * padded_hidden_size);
+  carried_sums = arena.take<float>((batch.columns_of_one + 1) * 2 * padded_hidden_size);
   place_chunks(problem, arena);
 }
 
@@ -66,31 +69,34 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
   const std::int64_t class_tiles = padded_classes / kTileSide;
 
   const std::int64_t budget = std::max(kWorkspaceBudget - static_cast<std::int64_t>(arena.bytes()), kMinChunkBytes);
-  const auto capacity_for = [&](std::int64_t own_row_bytes) {
-    const std::int64_t affordable = budget / (hidden_bytes + kBytes<int> + own_row_bytes);
+  const auto capacity_for = [&](std::int64_t row_bytes) {
     const std::int64_t rows =
-        std::min({affordable / kTileSide * kTileSide, problem.max_chunk_rows, lattice.reachable_cells()});
+        std::min({budget / row_bytes / kTileSide * kTileSide, problem.max_chunk_rows, lattice.reachable_cells()});
     return std::max(rounded_up(static_cast<int>(rows), kTileSide), kTileSide);
   };
-  forward.capacity = capacity_for(class_tiles * kBytes<RowSum> + kBytes<Arcs>);
-  backward.capacity = capacity_for(kBytes<RowGradient> + logit_bytes + hidden_gradient_bytes +
-                                   padded_classes * kBytes<float> / kWarpSize);
+  const std::int64_t forward_row_bytes = hidden_bytes + kBytes<int> + class_tiles * kBytes<RowSum> + kBytes<Arcs>;
+  const std::int64_t backward_row_bytes = hidden_bytes + kBytes<int> + kBytes<RowGradient> + logit_bytes +
+                                          hidden_gradient_bytes + padded_classes * kBytes<float> / kWarpSize;
+  forward.capacity = capacity_for(forward_row_bytes);
+  backward.capacity = capacity_for(backward_row_bytes);
 
   // Both passes start with the hidden rows, and each places its own arrays after as many of those as it uses.
-  const std::size_t start = arena.bytes();
-  row_labels = arena.take<int>(std::max(forward.capacity, backward.capacity));
-  core::Arena forward_arena = arena;
+  core::Arena forward_arena(arena.take<std::byte>(0));
+  row_labels = forward_arena.take<int>(std::max(forward.capacity, backward.capacity));
+  core::Arena backward_arena = forward_arena;
   hidden = forward_arena.take<std::byte>(forward.capacity * hidden_bytes);
   forward.row_sums = forward_arena.take<RowSum>(forward.capacity * class_tiles);
   forward.arc_logits = forward_arena.take<Arcs>(forward.capacity);
 
-  arena.take<std::byte>(backward.capacity * hidden_bytes);
-  backward.rows = arena.take<RowGradient>(backward.capacity);
-  backward.logit_gradients = arena.take<std::byte>(backward.capacity * logit_bytes);
-  backward.hidden_gradients = arena.take<std::byte>(backward.capacity * hidden_gradient_bytes);
-  backward.warp_bias_sums = arena.take<float>(std::int64_t{backward.capacity / kWarpSize} * padded_classes);
-  if (forward_arena.bytes() > arena.bytes()) arena = forward_arena;
-  chunk_bytes_ = static_cast<std::int64_t>(arena.bytes() - start);
+  backward_arena.take<std::byte>(backward.capacity * hidden_bytes);
+  backward.rows = backward_arena.take<RowGradient>(backward.capacity);
+  backward.logit_gradients = backward_arena.take<std::byte>(backward.capacity * logit_bytes);
+  backward.hidden_gradients = backward_arena.take<std::byte>(backward.capacity * hidden_gradient_bytes);
+  backward.warp_bias_sums = backward_arena.take<float>(std::int64_t{backward.capacity / kWarpSize} * padded_classes);
+  chunk_bytes_ = static_cast<std::int64_t>(std::max(forward_arena.bytes(), backward_arena.bytes()));
+  // Chunks are larger than this only while the whole workspace is within the kernel's budget.
+  const std::int64_t least_budget = std::max(kMinChunkBytes, kTileSide * backward_row_bytes) + kBudgetMargin;
+  arena.take<std::byte>(core::Count::at_most(chunk_bytes_, least_budget));
 }
 
 void Plan::use_rings(const Problem& problem, int blocks) {

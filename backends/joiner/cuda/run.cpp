@@ -91,16 +91,16 @@ class Runner {
 
 }  // namespace
 
-std::size_t workspace_bytes(const Problem& problem) {
+core::Count workspace_size(const Problem& problem) {
   core::Arena arena(nullptr);
   static_cast<void>(Plan(problem, arena));
-  return arena.bytes();
+  return arena.size();
 }
 
 Status run(const Problem& problem, Pass pass) {
   return core::catching([&] {
     Status status = check_description(problem);
-    if (status.ok()) status = check_buffers(problem, pass, workspace_bytes(problem));
+    if (status.ok()) status = check_buffers(problem, pass, workspace_size(problem));
     if (status.ok()) status = rnntlab::cuda::device_availability();
     if (!status.ok()) return status;
     core::Arena arena(problem.workspace);
