@@ -48,6 +48,9 @@ constexpr std::int64_t kMinChunkBytes = 128 << 20;
 /// The arrays that the budget does not count, and their alignment, add less than this.
 constexpr std::int64_t kBudgetMargin = 8 << 20;
 
+/// A tile's exponentials are summed again without their maximum if the others add up to less than this.
+constexpr float kSmallestPlainRest = 0x1p-8F;
+
 /// The weight gradient's sum over rows is split until it has about this many pairs of tiles, or one for each SM.
 constexpr int kWeightGradientPairs = 132;
 /// The bias gradient's sum over rows is split this many ways.

@@ -14,9 +14,9 @@ void compute_logit_gradients(const Plan& plan, int rows) {
     float* values = plan.logits + std::int64_t{row} * plan.classes;
     for (int v = 0; v < plan.classes; ++v)
       values[v] = gradient.softmax_term(base2_logit(values[v], plan.base2_bias[v]));
-    values[plan.problem.blank] -= gradient.blank;
+    values[plan.problem.blank] = gradient.blank;
     const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
-    if (label != kNoLabel) values[label] -= gradient.label;
+    if (label != kNoLabel) values[label] = gradient.label;
     for (int v = 0; v < plan.classes; ++v) values[v] = gradient.limited(values[v]);
     for (int d = 0; d < plan.lattice.durations; ++d)
       values[plan.problem.tokens() + d] = rule.duration_gradient(plan.lattice, cell, d);

@@ -35,18 +35,15 @@ void compute_arcs(const Plan& plan, int rows) {
 #pragma omp parallel for if (is_worth_threads(rows, plan.classes))
   for (int row = 0; row < rows; ++row) {
     float* logits = plan.logits + std::int64_t{row} * plan.classes;
-    float maximum = kLowestMaximum;
-    for (int v = 0; v < plan.classes; ++v) {
-      logits[v] = base2_logit(logits[v], plan.base2_bias[v]);
-      maximum = std::max(maximum, logits[v]);
-    }
-    double sum = 0;
-    for (int v = 0; v < plan.classes; ++v) sum += std::exp2(logits[v] - maximum);
+    for (int v = 0; v < plan.classes; ++v) logits[v] = base2_logit(logits[v], plan.base2_bias[v]);
+    const float* const peak = std::max_element(logits, logits + plan.classes);
+    double rest = std::isfinite(*peak) ? 0 : NAN;
+    for (int v = 0; v < plan.classes; ++v) rest += logits + v == peak ? 0 : std::exp2(logits[v] - *peak);
     const Cell cell = plan.cells[row];
     const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
     store_exact(plan.lattice, plan.lattice.index(cell),
                 {logits[plan.problem.blank], label == kNoLabel ? -INFINITY : logits[label]},
-                {maximum, static_cast<float>(sum)});
+                {*peak, static_cast<float>(rest)});
   }
 }
 

@@ -62,7 +62,7 @@ struct RowSums : Logits<Element> {
     for (int r = 0; r < Accumulators::kRows; ++r) {
 #pragma unroll
       for (int p = 0; p < Accumulators::kPieces; ++p) logits[r][p] = this->logits(products, prefetched, r, p);
-      sums[r] = sum_of(logits[r]);
+      sums[r] = sum_of(logits[r], this->plan.tokens - tile.column * kTileSide > 1);
     }
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
@@ -75,7 +75,7 @@ struct RowSums : Logits<Element> {
   }
 
  private:
-  __device__ __forceinline__ static RowSum sum_of(const Row& logits) {
+  __device__ __forceinline__ static RowSum sum_of(const Row& logits, bool has_several_tokens) {
     float maximum = kLowestMaximum;
 #pragma unroll
     for (const Piece& piece : logits) {
@@ -83,13 +83,24 @@ struct RowSums : Logits<Element> {
       for (const float logit : piece.at) maximum = fmaxf(maximum, logit);
     }
     maximum = lane_maximum<Accumulators::kRowLanes>(maximum);
-    float sum = 0;
+    const auto summed = [&](auto term) {
+      float sum = 0;
 #pragma unroll
-    for (const Piece& piece : logits) {
+      for (const Piece& piece : logits) {
 #pragma unroll
-      for (const float logit : piece.at) sum += core::fast_exp2(logit - maximum);
+        for (const float logit : piece.at) sum += term(logit);
+      }
+      return lane_sum<Accumulators::kRowLanes>(sum);
+    };
+    float rest = summed([&](float logit) { return core::fast_exp2(logit - maximum); }) - 1;
+    // Leaving the maximum out of every sum would slow all rows, for the few in which it dwarfs the other terms.
+    const bool is_dwarfed = has_several_tokens && fabsf(rest) < kSmallestPlainRest;
+    if (__any_sync(kAllLanes, is_dwarfed)) {
+      const float others =
+          summed([&](float logit) { return core::fast_exp2(logit < maximum ? logit - maximum : -INFINITY); });
+      if (is_dwarfed) rest = others;
     }
-    return {maximum, lane_sum<Accumulators::kRowLanes>(sum)};
+    return {maximum, rest};
   }
 
   /// `offset` is a class less this thread's first. Indexing by it would move the row from registers to local memory.
@@ -139,12 +150,12 @@ struct LogitGradients : Logits<Element> {
 #pragma unroll
       for (int r = 0; r < Accumulators::kRows; ++r) {
         const int label = prefetched.labels[r];
-        if (is_held_by_warp(label, first_class)) subtract(gradients[r], label - first_class, prefetched.rows[r].label);
+        if (is_held_by_warp(label, first_class)) replace(gradients[r], label - first_class, prefetched.rows[r].label);
       }
       if (is_held_by_warp(plan.blank, first_class)) {
 #pragma unroll
         for (int r = 0; r < Accumulators::kRows; ++r)
-          subtract(gradients[r], plan.blank - first_class, prefetched.rows[r].blank);
+          replace(gradients[r], plan.blank - first_class, prefetched.rows[r].blank);
       }
       if (plan.rule.clamp > 0) {
 #pragma unroll
@@ -170,10 +181,10 @@ struct LogitGradients : Logits<Element> {
     return __any_sync(kAllLanes, v >= first_class && v < first_class + kPieceSize);
   }
 
-  __device__ __forceinline__ static void subtract(Piece& piece, int offset, float posterior) {
+  __device__ __forceinline__ static void replace(Piece& piece, int offset, float gradient) {
 #pragma unroll
     for (int i = 0; i < kPieceSize; ++i) {
-      if (offset == i) piece.at[i] -= posterior;
+      if (offset == i) piece.at[i] = gradient;
     }
   }
 

@@ -30,14 +30,10 @@ __global__ void arcs_kernel(const __grid_constant__ Plan plan, Chunk chunk) {
   for (int row = grid_thread(); row < rows; row += grid_threads()) {
     const std::int64_t index = plan.list[chunk.first() + row];
     if (index == kNoCell) continue;
-    RowSum whole{kLowestMaximum, 0};
+    RowSum whole;
 #pragma unroll 8
-    for (std::int64_t tile = 0; tile < plan.padded_classes / kTileSide; ++tile) {
-      const RowSum part = plan.forward.row_sums[tile * plan.forward.capacity + row];
-      const float maximum = fmaxf(whole.maximum, part.maximum);
-      whole = {maximum, whole.sum * core::fast_exp2(whole.maximum - maximum) +
-                            part.sum * core::fast_exp2(part.maximum - maximum)};
-    }
+    for (std::int64_t tile = 0; tile < plan.padded_classes / kTileSide; ++tile)
+      whole = whole + plan.forward.row_sums[tile * plan.forward.capacity + row];
     const Arcs& logits = plan.forward.arc_logits[row];
     store_exact(plan.lattice, index, {logits.blank, plan.row_labels[row] == kNoLabel ? -INFINITY : logits.label},
                 whole);
