@@ -91,7 +91,9 @@ JoinedCells::JoinedCells(const Joiner& joiner, const JoinerUtterance& utterance,
     for (const auto& [first, count] : {std::pair(0, joiner.tokens()), std::pair(joiner.tokens(), joiner.durations)}) {
       if (count == 0) continue;
       const auto own = logits.row(row).segment(first, count);
-      const Normaliser normaliser = Normaliser::of(own.transpose());
+      // A row of -inf tokens is no mask here, since an infinite hidden value can make one.
+      const bool has_no_token = first == 0 && (own == -kInfinity).all();
+      const Normaliser normaliser = has_no_token ? Normaliser{kNan, kNan} : Normaliser::of(own.transpose());
       log_probs.row(row).segment(first, count) = (own - normaliser.maximum) - normaliser.log_sum;
     }
   }

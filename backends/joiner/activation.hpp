@@ -24,6 +24,14 @@ RNNTLAB_HOST_DEVICE Piece mapped(Piece piece, Function function) {
   return piece;
 }
 
+template <class Predicate>
+RNNTLAB_HOST_DEVICE bool holds_for_all(const Piece& piece, Predicate predicate) {
+  bool holds = true;
+  RNNTLAB_UNROLL
+  for (const float value : piece.at) holds &= predicate(value);
+  return holds;
+}
+
 RNNTLAB_HOST_DEVICE Piece operator+(Piece a, const Piece& b) {
   RNNTLAB_UNROLL
   for (int i = 0; i < kPieceSize; ++i) a.at[i] += b.at[i];

@@ -27,6 +27,7 @@ Lattice::Lattice(const Problem& problem, DeviceKind device, core::Arena& arena)
   duration_logits = arena.take<float>(batch.cells * durations);
   duration_gradients = arena.take<float>(batch.cells * durations);
   seed = arena.take<std::uint64_t>(1);
+  has_unsafe_weight = arena.take<bool>(1);
   bounded_costs_ = arena.take<float>(batch.utterances);
   solver_workspace_ = arena.take<std::byte>(core::rnnt_workspace(device, gathered(problem), api::Pass::kBoth));
 }

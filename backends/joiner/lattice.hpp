@@ -50,6 +50,7 @@ struct Lattice {
   float* duration_logits;           ///< (N, T, U, durations)
   float* duration_gradients;        ///< Likewise.
   std::uint64_t* seed;
+  bool* has_unsafe_weight;  ///< Whether a weight keeps every utterance from using the bound.
 
   Lattice(const Problem& problem, DeviceKind device, core::Arena& arena);
 
@@ -87,6 +88,9 @@ struct Lattice {
   }
 
   RNNTLAB_HOST_DEVICE bool is_bounded(std::int64_t n) const { return bounded_frame_counts[n] != kSkipped; }
+  RNNTLAB_HOST_DEVICE void go_without_bound(std::int64_t n) const {
+    bounded_frame_counts[n] = unsettled_frame_counts[n] = kSkipped;
+  }
   RNNTLAB_HOST_DEVICE std::int64_t live_cells(std::int64_t n) const {
     return frame_counts[n] == kSkipped ? 0 : std::int64_t{frame_counts[n]} * (label_counts[n] + 1);
   }

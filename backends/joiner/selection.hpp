@@ -1,8 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
-#include "joiner/lattice.hpp"
+#include "joiner/softmax.hpp"
 #include "joiner/tuning.hpp"
 
 // Which cells get their V logits computed. Both devices follow these rules.
@@ -25,24 +26,76 @@
 // constrained lattice a label arc reads two cells, and its posterior counts toward the occupancy of both. With ranges
 // the caller has chosen the cells, and all of them are computed.
 //
-// The backward. A cell's gradient is proportional to its occupancy. Each frame's *band* runs from its first to its last
-// cell above a threshold, and the backward visits the bands alone. A cell in a band that still holds a bound has no
-// normaliser, and contributes nothing.
+// A bound sees two classes, and so would miss an overflow in any other. An utterance therefore goes without the bound
+// if one of its states, or a weight, is NaN or is large enough that a hidden value or a logit might overflow. All its
+// cells are then computed, whatever the tolerance.
+//
+// The backward. Each frame's *band* runs from its first to its last cell whose occupancy is above a threshold, and the
+// backward visits the bands alone. A cell in a band that still holds a bound has no normaliser, and contributes
+// nothing.
+//
+// What is left out must be small beside what is kept. The tolerance alone cannot promise that. Take a model that is
+// nearly certain: its likely cells have gradients of about 1e-5, and so does a rival path of probability 1e-5, which an
+// absolute threshold would drop. So let G be the summed magnitude of the tokens' logit gradients, over the exact cells
+// above the highest threshold. Those cells are always kept. A cell's logit gradients have a summed magnitude of at most
+// c times its occupancy, where c is 2, or 4 with durations, times 1 + lambda. Call
+//
+//     spare = share * max(G, 1e-6) / (2 * c)
+//
+// the occupancy that may be left out in each of two ways.
+//
+//  1. The cells that hold a bound. Their true occupancy is no more than the doubt, since every path through them is
+//     overstated. The forward goes on until the doubt is within the spare as well as the tolerance.
+//  2. The *faint* cells, which are exact and not above the highest threshold. If their occupancies sum to no more than
+//     the spare, that threshold stands. Otherwise it is lowered to the spare divided by their number, and the cells
+//     below that cannot sum to more than the spare.
+//
+// Together they leave out at most 2 * c * spare = share * max(G, 1e-6). G is measured, and is not guessed from the
+// cost, which sigma and a delay penalty move.
 namespace rnntlab::joiner {
 
 constexpr int kLastRound = kSelectiveRounds;
 
+/// Sums over some of an utterance's cells.
+template <class Number>
+struct Tally {
+  enum Part {
+    kDoubt,        ///< In units of the doubt that the tolerance allows.
+    kLikelyDoubt,  ///< The occupancy of the bounds above the highest threshold. They may yet add to G.
+    kKept,         ///< G, over 1 + lambda.
+    kFaint,        ///< In units of the highest threshold.
+    kFaintCells,   ///< Those with any occupancy.
+    kParts
+  };
+
+  Number parts[kParts];
+};
+
+/// An utterance's tally is in fixed point, so that the order of the additions cannot matter. It has the type that
+/// CUDA's 64-bit atomics take.
+using Counter = unsigned long long;
+using Totals = Tally<Counter>;
+
 class Selection {
  public:
   explicit Selection(const Problem& problem)
-      : tolerance_(problem.tolerance.value_or(default_tolerance(problem.element_type))),
+      : rule_(GradientRule::of(problem)),
+        tolerance_(problem.tolerance.value_or(limits_of(problem.element_type).tolerance)),
         doubt_limit_(-std::expm1(-tolerance_)),
+        highest_threshold_(std::min(tolerance_, kMaxBandThreshold)),
+        spare_share_(left_out_share(problem.element_type, tolerance_) /
+                     (problem.variant.durations.empty() ? 4.0F : 8.0F)),
+        largest_safe_value_(limits_of(problem.element_type).largest_safe_value * (1 - problem.dropout)),
+        is_rectified_(problem.activation == Activation::kRelu),
         has_ranges_(problem.range_width > 0) {}
 
-  RNNTLAB_HOST_DEVICE bool uses_bound() const { return tolerance_ > 0 && !has_ranges_; }
+  RNNTLAB_HOST_DEVICE bool leaves_cells_out() const { return tolerance_ > 0; }
+  RNNTLAB_HOST_DEVICE bool uses_bound() const { return leaves_cells_out() && !has_ranges_; }
 
-  /// An utterance is settled once its doubt is no more than this.
-  RNNTLAB_HOST_DEVICE float doubt_limit() const { return doubt_limit_; }
+  RNNTLAB_HOST_DEVICE bool is_safe_weight(float weight) const { return fabsf(weight) < largest_safe_value_; }
+  RNNTLAB_HOST_DEVICE bool is_safe_state(float state) const {
+    return (is_rectified_ ? state : fabsf(state)) < largest_safe_value_;
+  }
 
   /// Samples are spread evenly over the straight line between the corners of a valid utterance.
   RNNTLAB_HOST_DEVICE static Cell sample(const Lattice& lattice, int n, int ordinal) {
@@ -59,7 +112,7 @@ class Selection {
       const Arcs arcs = lattice.arcs[lattice.index(sample(lattice, n, ordinal))];
       tight += expf(arcs.blank) + expf(arcs.label) > kTightProbability ? 1 : 0;
     }
-    if (tight < kMinTightSamples) return;
+    if (tight < kMinTightSamples || *lattice.has_unsafe_weight) return;
     lattice.bounded_frame_counts[n] = lattice.unsettled_frame_counts[n] = lattice.frame_counts[n];
   }
 
@@ -68,28 +121,82 @@ class Selection {
     return lattice.is_exact[index] ? 0.0F : fmaxf(lattice.occupancy(index), 0);
   }
 
+  /// Adds a live cell. NaN adds nothing here either.
+  RNNTLAB_HOST_DEVICE void add_to(Tally<float>& tally, const Lattice& lattice, std::int64_t index) const {
+    const float occupancy = lattice.occupancy(index);
+    if (!(occupancy > 0)) return;
+    const bool is_likely = occupancy > highest_threshold_;
+    if (!lattice.is_exact[index]) {
+      tally.parts[Totals::kDoubt] += occupancy;
+      tally.parts[Totals::kLikelyDoubt] += is_likely ? occupancy : 0;
+    } else if (is_likely) {
+      tally.parts[Totals::kKept] +=
+          rule_.row({lattice.arcs[index], lattice.arc_gradients[index], 0, 1, true}, 1).magnitude();
+    } else {
+      tally.parts[Totals::kFaint] += occupancy;
+      tally.parts[Totals::kFaintCells] += 1;
+    }
+  }
+
+  /// Each part is rounded toward leaving less out. The cap on the doubt keeps its total from overflowing.
+  RNNTLAB_HOST_DEVICE Totals in_fixed_point(const Tally<float>& tally) const {
+    const auto rounded_up = [](float value) { return static_cast<Counter>(ceilf(value * kFixedOne)); };
+    const float* parts = tally.parts;
+    return {{rounded_up(fminf(parts[Totals::kDoubt] / doubt_limit_, 2)), rounded_up(parts[Totals::kLikelyDoubt]),
+             static_cast<Counter>(fmaxf(parts[Totals::kKept] / rule_.label_scale, 0) * kFixedOne),
+             rounded_up(parts[Totals::kFaint] / highest_threshold_), rounded_up(parts[Totals::kFaintCells])}};
+  }
+
+  /// Whether a bounded utterance needs another round.
+  RNNTLAB_HOST_DEVICE bool is_in_doubt(const Totals& totals) const {
+    return total(totals, Totals::kDoubt) > fminf(spare(total(totals, Totals::kKept)) / doubt_limit_, 1);
+  }
+
   /// A selective round computes the cells whose doubt is above this. The cells just below it lie along the edges of
   /// the likely region, so their number grows with the number of diagonals.
-  RNNTLAB_HOST_DEVICE float round_threshold(const Lattice& lattice, std::int64_t n, int round) const {
+  RNNTLAB_HOST_DEVICE float round_threshold(const Lattice& lattice, std::int64_t n, int round,
+                                            const Totals& totals) const {
     const auto diagonals = static_cast<float>(lattice.frame_counts[n] + lattice.label_counts[n]);
-    float threshold = doubt_limit_ / (kFirstThresholdMargin * diagonals);
+    const float expected_spare = spare(total(totals, Totals::kKept) + total(totals, Totals::kLikelyDoubt));
+    float threshold = fminf(doubt_limit_, expected_spare) / (kFirstThresholdMargin * diagonals);
     for (int earlier = 0; earlier < round; ++earlier) threshold *= kThresholdDecay;
     return threshold;
   }
 
-  /// Whether a band must hold this live cell. NaN is held, so that it reaches the gradients.
-  RNNTLAB_HOST_DEVICE bool is_likely(const Lattice& lattice, std::int64_t index) const {
-    return tolerance_ == 0 || !(lattice.occupancy(index) <= fminf(tolerance_, kMaxBandThreshold));
+  /// From the totals of the final solution. A band must hold each cell whose occupancy is not below or at this. NaN is
+  /// so held, and reaches the gradients.
+  RNNTLAB_HOST_DEVICE float band_threshold(const Totals& totals) const {
+    if (!leaves_cells_out()) return -INFINITY;
+    const float own_spare = spare(total(totals, Totals::kKept));
+    if (total(totals, Totals::kFaint) <= own_spare / highest_threshold_) return highest_threshold_;
+    return fminf(own_spare / total(totals, Totals::kFaintCells), highest_threshold_);
   }
 
  private:
-  static float default_tolerance(ElementType type) {
-    if (type == ElementType::kFloat32) return kFloat32Tolerance;
-    return type == ElementType::kFloat16 ? kFloat16Tolerance : kBFloat16Tolerance;
+  static constexpr float kFixedOne = 0x1p32F;
+
+  static const TypeLimits& limits_of(ElementType type) { return kTypeLimits[static_cast<int>(type)]; }
+
+  /// It follows the tolerance.
+  static float left_out_share(ElementType type, float tolerance) {
+    return std::min(limits_of(type).left_out_share * (tolerance / limits_of(type).tolerance), kMaxLeftOutShare);
   }
 
+  RNNTLAB_HOST_DEVICE static float total(const Totals& totals, Totals::Part part) {
+    return static_cast<float>(totals.parts[part]) / kFixedOne;
+  }
+
+  RNNTLAB_HOST_DEVICE float spare(float kept) const {
+    return spare_share_ * fmaxf(kept, kLeastKeptMagnitude / rule_.label_scale);
+  }
+
+  GradientRule rule_;
   float tolerance_;
   float doubt_limit_;
+  float highest_threshold_;
+  float spare_share_;
+  float largest_safe_value_;
+  bool is_rectified_;
   bool has_ranges_;
 };
 

@@ -55,7 +55,7 @@ struct Transcripts {
     lattice.input_statuses[n] = status;
     lattice.frame_counts[n] = is_valid ? static_cast<int>(frame_lengths[n]) : kSkipped;
     lattice.label_counts[n] = is_valid ? static_cast<int>(label_lengths[n]) : 0;
-    lattice.bounded_frame_counts[n] = lattice.unsettled_frame_counts[n] = kSkipped;
+    lattice.go_without_bound(n);
   }
 };
 

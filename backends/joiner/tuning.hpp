@@ -7,10 +7,22 @@ namespace rnntlab::joiner {
 
 // Which cells are computed, on both devices.
 
-/// Default tolerances. Each leaves an error well below the rounding of its type.
-constexpr float kBFloat16Tolerance = 0x1p-15F;
-constexpr float kFloat16Tolerance = 0x1p-18F;
-constexpr float kFloat32Tolerance = 0x1p-24F;
+struct TypeLimits {
+  float tolerance;  ///< The default. It leaves an error well below the rounding of the type.
+  /// At that tolerance, the most that the logit gradients which are left out may be, as a share of those that are kept.
+  /// It is the type's rounding, or for float32 that of a product with a few hundred terms.
+  float left_out_share;
+  /// Two states below this add up to a value of the type, and any H products of such values to a float.
+  float largest_safe_value;
+};
+
+/// In the order of ElementType: float32, float16 and bfloat16.
+constexpr TypeLimits kTypeLimits[] = {
+    {0x1p-24F, 0x1p-20F, 0x1p40F}, {0x1p-18F, 0x1p-11F, 32000}, {0x1p-15F, 0x1p-8F, 0x1p40F}};
+/// However loose the tolerance, the share is no more than this.
+constexpr float kMaxLeftOutShare = 0x1p-8F;
+/// Kept gradients that sum to less than this count as this much. Otherwise a certain model would need every cell.
+constexpr float kLeastKeptMagnitude = 1e-6F;
 /// However loose the tolerance, the backward keeps cells above this occupancy, or a diffuse lattice would lose them
 /// all.
 constexpr float kMaxBandThreshold = 0x1p-12F;

@@ -23,6 +23,8 @@ void copy_inputs(const Plan& plan) {
   *plan.lattice.seed = problem.dropout > 0 ? *problem.seed : 0;
   widen(problem.weight, problem.parameter_type(), 0, problem.classes * problem.hidden_size, plan.weight);
   round_to(problem.element_type, plan.weight, problem.classes * problem.hidden_size);
+  *plan.lattice.has_unsafe_weight = !std::all_of(plan.weight, plan.weight + problem.classes * problem.hidden_size,
+                                                 [&](float weight) { return plan.selection.is_safe_weight(weight); });
   std::fill_n(plan.base2_bias, plan.classes, 0.0F);
   if (problem.bias != nullptr) widen(problem.bias, problem.parameter_type(), 0, plan.classes, plan.base2_bias);
   std::copy_n(plan.base2_bias + problem.tokens(), plan.lattice.durations, plan.lattice.duration_biases);
@@ -99,6 +101,12 @@ bool try_bound(const Plan& plan, int n) {
   const Lattice& lattice = plan.lattice;
   if (lattice.live_cells(n) == 0) return false;
   load_utterance(plan, n);
+  const auto are_safe = [&](const float* states, std::int64_t rows) {
+    return std::all_of(states, states + rows * plan.hidden_size,
+                       [&](float state) { return plan.selection.is_safe_state(state); });
+  };
+  if (!are_safe(plan.encoder, lattice.frame_counts[n]) || !are_safe(plan.predictor, lattice.label_counts[n] + 1))
+    return false;
   const auto list_samples = [&](const auto& add) {
     // A small utterance repeats its samples, and two threads must not write one cell.
     for (int ordinal = 0; ordinal < kSampleCells; ++ordinal) {
@@ -120,18 +128,22 @@ void for_each_live_cell(const Lattice& lattice, int n, const Visit& visit) {
   }
 }
 
-bool is_in_doubt(const Plan& plan, int n) {
-  if (!plan.lattice.is_bounded(n)) return false;
-  double doubt = 0;
-  for_each_live_cell(plan.lattice, n,
-                     [&](Cell cell) { doubt += Selection::doubt(plan.lattice, plan.lattice.index(cell)); });
-  return doubt > plan.selection.doubt_limit();
+Totals totals_of(const Plan& plan, int n) {
+  Totals totals{};
+  for (int t = 0; t < plan.lattice.frame_counts[n]; ++t) {
+    Tally<float> tally{};
+    for (int u = 0; u <= plan.lattice.label_counts[n]; ++u)
+      plan.selection.add_to(tally, plan.lattice, plan.lattice.index({n, t, u}));
+    const Totals own = plan.selection.in_fixed_point(tally);
+    for (int part = 0; part < Totals::kParts; ++part) totals.parts[part] += own.parts[part];
+  }
+  return totals;
 }
 
 /// Returns how many cells it computed.
-std::int64_t compute_round(const Plan& plan, int n, int round) {
+std::int64_t compute_round(const Plan& plan, int n, int round, const Totals& totals) {
   const Lattice& lattice = plan.lattice;
-  const float threshold = plan.selection.round_threshold(lattice, n, round);
+  const float threshold = plan.selection.round_threshold(lattice, n, round, totals);
   const auto is_chosen = [&](std::int64_t index) {
     if (!lattice.is_bounded(n)) return true;
     return round == kLastRound ? !lattice.is_exact[index] : Selection::doubt(lattice, index) > threshold;
@@ -164,12 +176,14 @@ std::int64_t settle_bounded_utterances(const Plan& plan) {
     has_doubt = false;
     in_phase(problem, "logits", [&] {
       for (int n = 0; n < problem.utterances; ++n) {
-        if (!is_in_doubt(plan, n)) {
+        if (plan.lattice.unsettled_frame_counts[n] == kSkipped) continue;
+        const Totals totals = totals_of(plan, n);
+        if (!plan.selection.is_in_doubt(totals)) {
           plan.lattice.unsettled_frame_counts[n] = kSkipped;
           continue;
         }
         has_doubt = true;
-        computed += compute_round(plan, n, round);
+        computed += compute_round(plan, n, round, totals);
       }
     });
   }
@@ -186,7 +200,7 @@ void forward(const Plan& plan, bool prepares_backward) {
   CellCounts counts{0, plan.selection.uses_bound() ? settle_bounded_utterances(plan) : 0, 0};
   in_phase(problem, "logits", [&] {
     for (int n = 0; n < problem.utterances; ++n) {
-      if (lattice.live_cells(n) > 0 && !lattice.is_bounded(n)) counts.forward += compute_round(plan, n, kLastRound);
+      if (lattice.live_cells(n) > 0 && !lattice.is_bounded(n)) counts.forward += compute_round(plan, n, kLastRound, {});
     }
   });
   lattice.solve(problem, prepares_backward);
@@ -194,7 +208,10 @@ void forward(const Plan& plan, bool prepares_backward) {
     const UtteranceStatus status = lattice.input_statuses[n];
     if (problem.statuses != nullptr && status != UtteranceStatus::kOk) problem.statuses[n] = status;
     counts.live += lattice.live_cells(n);
-    for (int t = 0; prepares_backward && t < lattice.frame_counts[n]; ++t) {
+    if (!prepares_backward) continue;
+    plan.band_thresholds[n] =
+        plan.selection.band_threshold(plan.selection.leaves_cells_out() ? totals_of(plan, n) : Totals{});
+    for (int t = 0; t < lattice.frame_counts[n]; ++t) {
       const Columns band = band_of(plan, n, t);
       counts.backward += band.end - band.first;
     }

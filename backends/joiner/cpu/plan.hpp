@@ -27,8 +27,9 @@ struct Plan {
   int chunk_capacity;
 
   // The forward fills these, and the backward only reads them.
-  float* weight;      ///< (V, H)
-  float* base2_bias;  ///< (V) -inf for a duration, which keeps it out of the softmax.
+  float* weight;           ///< (V, H)
+  float* base2_bias;       ///< (V) -inf for a duration, which keeps it out of the softmax.
+  float* band_thresholds;  ///< (N)
 
   // One utterance's inputs, and the sums of their gradients.
   float* encoder;         ///< (T, H)

@@ -55,7 +55,9 @@ void compute_logits(const Plan& plan, int rows) {
 }
 
 Columns band_of(const Plan& plan, int n, int t) {
-  const auto is_likely = [&](int u) { return plan.selection.is_likely(plan.lattice, plan.lattice.index({n, t, u})); };
+  const auto is_likely = [&](int u) {
+    return !(plan.lattice.occupancy(plan.lattice.index({n, t, u})) <= plan.band_thresholds[n]);
+  };
   Columns band = plan.lattice.kept_columns({n, t, 0});
   while (band.first < band.end && !is_likely(band.first)) ++band.first;
   while (band.first < band.end && !is_likely(band.end - 1)) --band.end;

@@ -24,6 +24,7 @@ Plan::Plan(const Problem& checked, core::Arena& arena)
   const core::Count rows = rows_of_chunk(problem);
   weight = arena.take<float>(problem.classes * hidden_size);
   base2_bias = arena.take<float>(classes);
+  band_thresholds = arena.take<float>(batch.utterances);
   encoder = arena.take<float>(batch.frames_of_one * hidden_size);
   predictor = arena.take<float>(batch.columns_of_one * hidden_size);
   encoder_sums = arena.take<float>(batch.frames_of_one * hidden_size);

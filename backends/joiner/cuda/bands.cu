@@ -23,11 +23,12 @@ __global__ void find_bands_kernel(const __grid_constant__ Plan plan) {
   const Lattice& lattice = plan.lattice;
   for_each_frame(lattice, [&](std::int64_t frame, Cell cell) {
     const Columns kept = lattice.kept_columns(cell);
+    const float threshold = plan.selection.band_threshold(plan.totals_of(cell.n, kBandTally));
     int first = INT_MAX;
     int end = 0;
 #pragma unroll 4
     for (int u = kept.first + lane(); u < kept.end; u += kWarpSize) {
-      if (!plan.selection.is_likely(lattice, lattice.index(cell) + u)) continue;
+      if (lattice.occupancy(lattice.index(cell) + u) <= threshold) continue;
       first = min(first, u);
       end = u + 1;
     }
@@ -88,6 +89,7 @@ __global__ void list_bands_kernel(const __grid_constant__ Plan plan) {
 
 void list_bands(const Call& call) {
   const Grid warp_per_frame = striding_threads(call, call.problem.utterances * call.problem.frames * kWarpSize);
+  if (call.plan.selection.leaves_cells_out()) tally_cells(call, kBandTally);
   launch(call, find_bands_kernel, warp_per_frame);
   launch(call, place_bands_kernel, Grid{1, kScanThreads}.overlapping());
   launch(call, list_bands_kernel, warp_per_frame);

@@ -8,12 +8,14 @@ namespace rnntlab::joiner::cuda {
 namespace {
 
 __global__ void begin_forward_kernel(const __grid_constant__ Plan plan, Transcripts transcripts,
-                                     const std::uint64_t* seed) {
+                                     const std::uint64_t* seed, bool allows_tf32) {
   follow_previous_kernel();
   const Lattice& lattice = plan.lattice;
   if (grid_thread() == 0) {
     *plan.list_lengths = {static_cast<Counter>(lattice.utterances * kSampleCells), {}, 0};
     *lattice.seed = seed == nullptr ? 0 : *seed;
+    *lattice.has_unsafe_weight = false;
+    *plan.allows_tf32 = allows_tf32;
   }
   for (std::int64_t n = blockIdx.x; n < lattice.utterances; n += gridDim.x) {
     bool is_legal = true;
@@ -28,7 +30,7 @@ __global__ void begin_forward_kernel(const __grid_constant__ Plan plan, Transcri
     has_legal_ranges = __syncthreads_and(has_legal_ranges);
     if (threadIdx.x == 0) transcripts.copy_lengths(lattice, n, is_legal, has_legal_ranges);
     __syncthreads();
-    if (threadIdx.x <= kLastRound) plan.doubts[threadIdx.x * lattice.utterances + n] = 0;
+    if (threadIdx.x <= kBandTally) plan.totals_of(n, threadIdx.x) = {};
     if (threadIdx.x < kSampleCells) {
       plan.list[n * kSampleCells + threadIdx.x] =
           lattice.live_cells(n) > 0 ? lattice.index(Selection::sample(lattice, n, threadIdx.x)) : kNoCell;
@@ -57,7 +59,7 @@ __global__ void end_forward_kernel(const __grid_constant__ Plan plan, UtteranceS
 void begin_forward(const Call& call) {
   const Problem& problem = call.problem;
   launch(call, begin_forward_kernel, striding_blocks(call, problem.utterances).overlapping(false),
-         Transcripts::of(problem), problem.dropout > 0 ? problem.seed : nullptr);
+         Transcripts::of(problem), problem.dropout > 0 ? problem.seed : nullptr, problem.allow_tf32);
 }
 
 void end_forward(const Call& call) {

@@ -33,8 +33,10 @@ inline bool wgmma_builds_rows(const Plan& plan) { return rows_fit(plan.hidden_si
 void begin_forward(const Call& call);
 void pack_parameters(const Call& call);
 void fill_durations(const Call& call);
-void judge_samples(const Call& call);
+void choose_bounded_utterances(const Call& call);
 void fill_bounds(const Call& call);
+/// `ordinal` is a round, or kBandTally.
+void tally_cells(const Call& call, int ordinal);
 void list_round(const Call& call, int round);
 
 /// With `for_backward`, also gives each row its RowGradient.

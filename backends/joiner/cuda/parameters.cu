@@ -42,6 +42,8 @@ __global__ void pack_kernel(const __grid_constant__ Plan plan, Parameter<Element
       piece.at[i] =
           is_class && k + i < plan.hidden_size ? weight.load(std::int64_t{v} * plan.hidden_size + k + i) : 0.0F;
     }
+    if (!holds_for_all(piece, [&](float value) { return plan.selection.is_safe_weight(value); }))
+      *plan.lattice.has_unsafe_weight = true;
     Stored<Element>::rounded(piece).store(static_cast<Element*>(plan.weight) +
                                           matrix_offset(interleaved(v), k, plan.padded_hidden_size));
     if (k != 0) continue;

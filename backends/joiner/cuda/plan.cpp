@@ -40,12 +40,13 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
   const std::int64_t weight_bytes = weight_elements * static_cast<std::int64_t>(size_of(problem.element_type));
   weight = arena.take<std::byte>(weight_bytes);
   base2_bias = arena.take<float>(padded_classes);
+  allows_tf32 = arena.take<bool>(1);
   list_lengths = arena.take<ListLengths>(1);
   const core::BatchCounts batch = problem.counts();
   const core::Count samples = batch.utterances * kSampleCells;
   list =
       arena.take<std::int64_t>(core::Count::at_most(std::max(lattice.cells(), samples.value()), batch.cells + samples));
-  doubts = arena.take<Counter>(batch.utterances * (kLastRound + 1));
+  totals = arena.take<Totals>(batch.utterances * (kBandTally + 1));
   bands = arena.take<Band>(batch.frames);
   spans = arena.take<FrameSpan>(batch.columns);
 

@@ -9,8 +9,8 @@
 
 namespace rnntlab::joiner::cuda {
 
-/// The type that CUDA's 64-bit atomics take.
-using Counter = unsigned long long;
+/// The cells are tallied before each round, and once more for the bands.
+constexpr int kBandTally = kLastRound + 1;
 
 /// Stands in the list of cells for a sample of an utterance that has no cells.
 constexpr std::int64_t kNoCell = -1;
@@ -77,6 +77,9 @@ struct Plan {
   /// rows would, the chunks grow into what is saved, and so are far fewer.
   void use_rings(const Problem& problem, int blocks);
 
+  RNNTLAB_HOST_DEVICE Totals& totals_of(std::int64_t n, int tally) const {
+    return totals[tally * lattice.utterances + n];
+  }
   RNNTLAB_HOST_DEVICE bool is_plain() const { return is_plain_relu || is_plain_tanh; }
 
   Lattice lattice;
@@ -106,9 +109,10 @@ struct Plan {
   // The forward fills these, and the backward only reads them.
   void* weight;       ///< (padded classes, padded hidden size), in panels, with its rows interleaved.
   float* base2_bias;  ///< (padded classes) -inf for durations and in the padding.
+  bool* allows_tf32;  ///< As the forward was told, so that the backward computes the same logits.
   ListLengths* list_lengths;
   std::int64_t* list;  ///< Indices of cells. Each round makes a new list, and the last list holds the bands.
-  Counter* doubts;     ///< (rounds, N) In fixed point, so that the order of the additions cannot matter.
+  Totals* totals;      ///< (kBandTally + 1, N)
   Band* bands;         ///< (N, T)
   FrameSpan* spans;    ///< (N, U)
 

@@ -21,7 +21,7 @@ RNNTLAB_HOST_DEVICE constexpr bool has_mma(int architecture) {
 
 template <class Element, class First, class Second>
 __global__ void __launch_bounds__(kTileThreads, kPortableBlocksPerSm)
-    portable_kernel(const __grid_constant__ Plan plan, Chunk chunk, bool has_two_stages, bool allows_tf32) {
+    portable_kernel(const __grid_constant__ Plan plan, Chunk chunk, bool has_two_stages) {
   follow_previous_kernel();
   const int rows = chunk.rows();
   if (rows == 0) return;
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kTileThreads, kPortableBlocksPerSm)
     if constexpr (has_mma<Element>(kCompiledArchitecture)) {
       MmaTile<Element>::multiply(product, tile, kCompiledArchitecture >= 80 && has_two_stages, results);
     } else {
-      FloatTile<Element>::multiply(product, tile, allows_tf32, results);
+      FloatTile<Element>::multiply(product, tile, *plan.allows_tf32, results);
     }
     product.finish(tile, product.prefetch(tile), results);
   });
@@ -44,8 +44,7 @@ void launch_portable(const Call& call, Chunk chunk) {
                                    : has_two_stages                              ? 2 * kStageBytes
                                                                                  : kStageBytes;
   const Grid grid{call.gpu.multiprocessors * kPortableBlocksPerSm, kTileThreads, shared_bytes};
-  launch(call, portable_kernel<Element, First, Second>, grid.overlapping(), chunk, has_two_stages,
-         call.problem.allow_tf32);
+  launch(call, portable_kernel<Element, First, Second>, grid.overlapping(), chunk, has_two_stages);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ class Runner {
     if (plan.selection.uses_bound()) {
       compute_listed_cells(&plan.list_lengths->samples, plan.lattice.utterances * kSampleCells);
       phase("bound", [&] {
-        judge_samples(call_);
+        choose_bounded_utterances(call_);
         fill_bounds(call_);
       });
     }

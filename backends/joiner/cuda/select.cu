@@ -2,19 +2,41 @@
 //
 // A block takes a *stretch* of one utterance's live cells, and claims room in the list with one atomic addition. The
 // list's order therefore changes from run to run, which does no harm because each row is computed by itself.
+#include "joiner/cuda/pieces.cuh"
 #include "joiner/cuda/threads.cuh"
 
 namespace rnntlab::joiner::cuda {
 namespace {
 
 constexpr int kStretchCells = kBlockThreads * kCellsPerSelectingThread;
-/// The limit on an utterance's doubt, in the fixed point in which doubts are summed.
-constexpr float kFixedDoubtLimit = 0x1p28F;
 
 __global__ void judge_samples_kernel(const __grid_constant__ Plan plan) {
   follow_previous_kernel();
   for (std::int64_t n = grid_thread(); n < plan.lattice.utterances; n += grid_threads()) {
     if (plan.lattice.live_cells(n) > 0) Selection::judge_samples(plan.lattice, n);
+  }
+}
+
+/// Takes the bound away from an utterance with a state that might overflow. A warp reads each frame and each column.
+template <class Element>
+__global__ void screen_states_kernel(const __grid_constant__ Plan plan) {
+  follow_previous_kernel();
+  const Lattice& lattice = plan.lattice;
+  const int lines = lattice.frames + lattice.columns;
+  for (std::int64_t item = grid_thread() / kWarpSize; item < lattice.utterances * lines;
+       item += grid_threads() / kWarpSize) {
+    const int n = static_cast<int>(item / lines);
+    const int line = static_cast<int>(item % lines);
+    const bool is_frame = line < lattice.frames;
+    const Cell cell{n, is_frame ? line : 0, is_frame ? 0 : line - lattice.frames};
+    if (!lattice.is_bounded(n) || !lattice.is_kept(cell)) continue;
+    const Element* row = is_frame ? encoder_row<Element>(plan, cell) : predictor_row<Element>(plan, cell);
+    bool is_safe = true;
+    for (int k = lane() * kPieceSize; k < plan.hidden_size; k += kWarpSize * kPieceSize) {
+      is_safe &= holds_for_all(load_input(plan, row, k).widened(),
+                               [&](float state) { return plan.selection.is_safe_state(state); });
+    }
+    if (!is_safe) lattice.go_without_bound(n);
   }
 }
 
@@ -51,24 +73,28 @@ __device__ __forceinline__ void for_each_stretch(const Lattice& lattice, Filter 
 }
 
 __device__ bool is_in_doubt(const Plan& plan, int n, int round) {
-  return plan.doubts[round * plan.lattice.utterances + n] > static_cast<Counter>(kFixedDoubtLimit);
+  return plan.selection.is_in_doubt(plan.totals_of(n, round));
 }
 
-__global__ void sum_doubts_kernel(const __grid_constant__ Plan plan, int round) {
+/// `ordinal` is a round, or kBandTally.
+__global__ void tally_kernel(const __grid_constant__ Plan plan, int ordinal) {
   follow_previous_kernel();
   const Lattice& lattice = plan.lattice;
-  const auto is_unsettled = [&](int n) {
-    return lattice.is_bounded(n) && (round == 0 || is_in_doubt(plan, n, round - 1));
-  };
-  for_each_stretch(lattice, is_unsettled, [&](int n, const StretchCells& cells) {
-    float doubt = 0;
+  const auto is_wanted = [&](int n) { return ordinal == kBandTally || lattice.unsettled_frame_counts[n] != kSkipped; };
+  for_each_stretch(lattice, is_wanted, [&](int n, const StretchCells& cells) {
+    Tally<float> tally{};
 #pragma unroll
-    for (const std::int64_t index : cells.indices) doubt += index == kNoCell ? 0.0F : Selection::doubt(lattice, index);
-    doubt = lane_sum<kWarpSize>(doubt);
-    if (lane() != 0 || doubt == 0) return;
-    // Rounding up keeps the sum an upper bound, and the cap keeps it from overflowing.
-    const float share = fminf(doubt / plan.selection.doubt_limit(), 2);
-    atomicAdd(&plan.doubts[round * lattice.utterances + n], __float2ull_ru(share * kFixedDoubtLimit));
+    for (const std::int64_t index : cells.indices) {
+      if (index != kNoCell) plan.selection.add_to(tally, lattice, index);
+    }
+#pragma unroll
+    for (float& part : tally.parts) part = lane_sum<kWarpSize>(part);
+    if (lane() != 0) return;
+    const Totals own = plan.selection.in_fixed_point(tally);
+#pragma unroll
+    for (int part = 0; part < Totals::kParts; ++part) {
+      if (own.parts[part] != 0) atomicAdd(&plan.totals_of(n, ordinal).parts[part], own.parts[part]);
+    }
   });
 }
 
@@ -84,7 +110,7 @@ __global__ void list_round_kernel(const __grid_constant__ Plan plan, int round) 
   };
   for_each_stretch(lattice, has_work, [&](int n, StretchCells cells) {
     const bool is_bounded = lattice.is_bounded(n);
-    const float threshold = plan.selection.round_threshold(lattice, n, round);
+    const float threshold = plan.selection.round_threshold(lattice, n, round, plan.totals_of(n, round));
     int chosen = 0;
 #pragma unroll
     for (std::int64_t& index : cells.indices) {
@@ -110,16 +136,26 @@ __global__ void list_round_kernel(const __grid_constant__ Plan plan, int round) 
   });
 }
 
-}  // namespace
-
-void judge_samples(const Call& call) {
-  launch(call, judge_samples_kernel, striding_threads(call, call.problem.utterances));
+Grid block_per_stretch(const Call& call) {
+  return striding_blocks(call, call.problem.utterances * stretches_per_utterance(call.plan.lattice));
 }
 
+}  // namespace
+
+void choose_bounded_utterances(const Call& call) {
+  const Problem& problem = call.problem;
+  launch(call, judge_samples_kernel, striding_threads(call, problem.utterances));
+  const Grid warp_per_line =
+      striding_threads(call, problem.utterances * (problem.frames + problem.columns) * kWarpSize);
+  with_element(problem.element_type,
+               [&]<class Element>(Element) { launch(call, screen_states_kernel<Element>, warp_per_line); });
+}
+
+void tally_cells(const Call& call, int ordinal) { launch(call, tally_kernel, block_per_stretch(call), ordinal); }
+
 void list_round(const Call& call, int round) {
-  const Grid grid = striding_blocks(call, call.problem.utterances * stretches_per_utterance(call.plan.lattice));
-  if (call.plan.selection.uses_bound()) launch(call, sum_doubts_kernel, grid, round);
-  launch(call, list_round_kernel, grid, round);
+  if (call.plan.selection.uses_bound()) tally_cells(call, round);
+  launch(call, list_round_kernel, block_per_stretch(call), round);
 }
 
 }  // namespace rnntlab::joiner::cuda
