@@ -26,7 +26,8 @@ TEST(JoinerCuda, TheWorkspaceAndTheGradientsOfRealBatchesFitIn512MiB) {
         Shape{32, 219, 51, 640, 8192}, Shape{16, 310, 118, 640, 8193}}) {
     const std::size_t inputs = std::size_t{2} * shape.utterances * (shape.frames + shape.columns) * shape.hidden_size;
     const std::size_t parameters = sizeof(float) * shape.classes * (shape.hidden_size + 1);
-    EXPECT_LE(joiner::cuda::workspace_bytes(bfloat16_problem(shape)) + inputs + parameters, std::size_t{512} << 20U);
+    EXPECT_LE(joiner::cuda::workspace_size(bfloat16_problem(shape)).value() + inputs + parameters,
+              std::size_t{512} << 20U);
   }
 }
 

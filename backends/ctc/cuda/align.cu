@@ -3,6 +3,7 @@
 #include "ctc/cuda/phases.hpp"
 #include "gpu/elements.cuh"
 #include "lattice/wavefront.cuh"
+#include "rows/row_sums.cuh"
 #include "steps/on_gpu.cuh"
 
 namespace rnntlab::cuda {
@@ -110,10 +111,40 @@ __global__ void trace_kernel(core::BatchIndex batch, CtcAligner<Value> aligner, 
   if (threadIdx.x == 0) core::trace_ctc(batch, aligner, utterance, log_normalisers, writer, costs);
 }
 
+/// For each frame of a run of logits. The loss's own sum follows the row's alignment in memory. This one does not, so
+/// that a stream's bits do not depend on where its chunks were cut.
+template <class Element>
+struct NormaliseFrame {
+  core::BatchIndex batch;
+  core::FrameRun run;
+  core::Normaliser* normalisers;
+  std::int64_t frames;
+
+  __device__ void operator()(std::int64_t item, const WarpLanes& lanes) const {
+    const std::int64_t n = item / (run.end - run.begin);
+    const int t = run.begin + static_cast<int>(item % (run.end - run.begin));
+    if (t >= batch.utterance(n).frames) return;
+    const Element* row = run.row<Element>(n, t);
+    RowSum sum;
+    for (int first = lanes.index; first < run.width; first += kVectorsInFlight * kWarpSize) {
+      float logits[kVectorsInFlight];
+#pragma unroll
+      for (int i = 0; i < kVectorsInFlight; ++i)
+        logits[i] = first + i * kWarpSize < run.width ? static_cast<float>(row[first + i * kWarpSize]) : -INFINITY;
+      sum.add(logits);
+    }
+    sum.raise_to(lanes.reduce(sum.maximum, Maximum{}));
+    const double whole = lanes.reduce(sum.sum, Sum{});
+    if (lanes.index == 0) normalisers[n * frames + t] = core::make_normaliser(sum.maximum, whole);
+  }
+};
+
 template <class Value>
 void advance(const core::BatchIndex& batch, const CtcAligner<Value>& aligner, const core::FrameRun& run, void* stream) {
-  if (aligner.normalisers != nullptr) normalise_frames(batch, run, aligner.normalisers, aligner.frames, stream);
   with_element(run.element_type, [&]<class Element>(Element) {
+    const std::int64_t rows = aligner.normalisers == nullptr ? 0 : batch.utterances() * (run.end - run.begin);
+    OnGpu{static_cast<cudaStream_t>(stream)}.for_each_row(
+        rows, run.width, NormaliseFrame<Element>{batch, run, aligner.normalisers, aligner.frames});
     RNNTLAB_CUDA_CHECK(launch(advance_kernel<Value, Element>,
                               wavefront_grid<BestPath<Value, Element>>(batch.utterances(), aligner.columns),
                               static_cast<cudaStream_t>(stream), batch, aligner, run));

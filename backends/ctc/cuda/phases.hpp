@@ -18,10 +18,6 @@ void flow(const core::CtcPlan& plan, bool want_occupancies);
 /// Occupancies to every element of the gradient.
 void write_frames(const core::CtcPlan& plan);
 
-/// For an alignment: a run of logits to normalisers, which have `frames` entries for each utterance.
-void normalise_frames(const core::BatchIndex& batch, const core::FrameRun& run, core::Normaliser* normalisers,
-                      std::int64_t frames, void* stream);
-
 core::CtcAlignerSteps<core::LogScore> ctc_alignment_steps();
 
 }  // namespace rnntlab::cuda

@@ -17,7 +17,6 @@ Grid warp_for_each(std::int64_t count) { return {ceil_div(count, kCtcRowWarps), 
 
 __device__ std::int64_t warp_index() { return std::int64_t{blockIdx.x} * kCtcRowWarps + threadIdx.x / kWarpSize; }
 
-/// Without `emissions`, normalisers alone.
 template <class Element>
 __global__ void __launch_bounds__(kRowThreads)
     read_kernel(core::BatchIndex batch, core::FrameRun run, core::Normaliser* normalisers, std::int64_t frames,
@@ -34,7 +33,6 @@ __global__ void __launch_bounds__(kRowThreads)
     normaliser = core::make_normaliser(sum.maximum, sum.sum);
     if (threadIdx.x % kWarpSize == 0) normalisers[n * frames + t] = normaliser;
   }
-  if (emissions == nullptr) return;
   for (int slot = threadIdx.x % kWarpSize; slot < utterance.columns; slot += kWarpSize) {
     emissions[utterance.cell(t, slot)] = normalisers != nullptr
                                              ? core::ctc_emission(batch, utterance, slot, row, &normaliser)
@@ -110,26 +108,16 @@ __global__ void __launch_bounds__(kRowThreads)
   }
 }
 
-void launch_read(const core::BatchIndex& batch, const core::FrameRun& run, core::Normaliser* normalisers,
-                 std::int64_t frames, core::Scaled* emissions, void* stream) {
-  with_element(run.element_type, [&]<class Element>(Element) {
-    RNNTLAB_CUDA_CHECK(launch(read_kernel<Element>, warp_for_each(batch.utterances() * (run.end - run.begin)),
-                              static_cast<cudaStream_t>(stream), batch, run, normalisers, frames, emissions));
-  });
-}
-
 }  // namespace
 
 void read_frames(const core::CtcPlan& plan) {
   const core::CtcProblem& problem = plan.problem;
-  launch_read(plan.batch, core::FrameRun::of(problem),
-              problem.input == InputKind::kLogits ? plan.workspace.normalisers : nullptr, problem.frames,
-              plan.workspace.emissions, problem.stream);
-}
-
-void normalise_frames(const core::BatchIndex& batch, const core::FrameRun& run, core::Normaliser* normalisers,
-                      std::int64_t frames, void* stream) {
-  launch_read(batch, run, normalisers, frames, nullptr, stream);
+  core::Normaliser* normalisers = problem.input == InputKind::kLogits ? plan.workspace.normalisers : nullptr;
+  with_element(problem.element_type, [&]<class Element>(Element) {
+    RNNTLAB_CUDA_CHECK(launch(read_kernel<Element>, warp_for_each(problem.utterances * problem.frames),
+                              stream_of(problem), plan.batch, core::FrameRun::of(problem), normalisers, problem.frames,
+                              plan.workspace.emissions));
+  });
 }
 
 void write_frames(const core::CtcPlan& plan) {

@@ -5,7 +5,8 @@ namespace rnntlab::joiner::cpu {
 namespace {
 
 core::Count rows_of_chunk(const Problem& problem) {
-  const std::int64_t row_bytes = (problem.hidden_size + problem.classes) * std::int64_t{sizeof(float)};
+  const std::int64_t row_bytes =
+      (problem.hidden_size + problem.classes) * std::int64_t{sizeof(float)} + std::int64_t{sizeof(Cell)};
   const std::int64_t most = std::clamp<std::int64_t>(kCpuChunkBytes / row_bytes, 1, problem.max_chunk_rows);
   return core::Count::at_most(std::min(most, problem.frames * problem.columns), most);
 }

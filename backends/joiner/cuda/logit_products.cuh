@@ -58,11 +58,23 @@ struct RowSums : Logits<Element> {
     const ForwardChunk& chunk = this->plan.forward;
     Row logits[Accumulators::kRows];
     RowSum sums[Accumulators::kRows];
+    bool is_any_dwarfed = false;
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
 #pragma unroll
       for (int p = 0; p < Accumulators::kPieces; ++p) logits[r][p] = this->logits(products, prefetched, r, p);
-      sums[r] = sum_of(logits[r], this->plan.tokens - tile.column * kTileSide > 1);
+      sums[r].maximum = maximum_of(logits[r]);
+      sums[r].rest = sum_of<false>(logits[r], sums[r].maximum) - 1;
+      is_any_dwarfed |= is_dwarfed(sums[r]);
+    }
+    // Leaving the maximum out of every sum would slow all rows, for the few in which it dwarfs the other terms.
+    const bool has_several_tokens = this->plan.tokens - tile.column * kTileSide > 1;
+    if (has_several_tokens && __any_sync(kAllLanes, is_any_dwarfed)) {
+#pragma unroll
+      for (int r = 0; r < Accumulators::kRows; ++r) {
+        const float rest = sum_of<true>(logits[r], sums[r].maximum);
+        if (is_dwarfed(sums[r])) sums[r].rest = rest;
+      }
     }
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
@@ -75,32 +87,28 @@ struct RowSums : Logits<Element> {
   }
 
  private:
-  __device__ __forceinline__ static RowSum sum_of(const Row& logits, bool has_several_tokens) {
+  __device__ __forceinline__ static bool is_dwarfed(RowSum sum) { return fabsf(sum.rest) < kSmallestPlainRest; }
+
+  __device__ __forceinline__ static float maximum_of(const Row& logits) {
     float maximum = kLowestMaximum;
 #pragma unroll
     for (const Piece& piece : logits) {
 #pragma unroll
       for (const float logit : piece.at) maximum = fmaxf(maximum, logit);
     }
-    maximum = lane_maximum<Accumulators::kRowLanes>(maximum);
-    const auto summed = [&](auto term) {
-      float sum = 0;
+    return lane_maximum<Accumulators::kRowLanes>(maximum);
+  }
+
+  template <bool kWithoutMaximum>
+  __device__ __forceinline__ static float sum_of(const Row& logits, float maximum) {
+    float sum = 0;
 #pragma unroll
-      for (const Piece& piece : logits) {
+    for (const Piece& piece : logits) {
 #pragma unroll
-        for (const float logit : piece.at) sum += term(logit);
-      }
-      return lane_sum<Accumulators::kRowLanes>(sum);
-    };
-    float rest = summed([&](float logit) { return core::fast_exp2(logit - maximum); }) - 1;
-    // Leaving the maximum out of every sum would slow all rows, for the few in which it dwarfs the other terms.
-    const bool is_dwarfed = has_several_tokens && fabsf(rest) < kSmallestPlainRest;
-    if (__any_sync(kAllLanes, is_dwarfed)) {
-      const float others =
-          summed([&](float logit) { return core::fast_exp2(logit < maximum ? logit - maximum : -INFINITY); });
-      if (is_dwarfed) rest = others;
+      for (const float logit : piece.at)
+        sum += core::fast_exp2((kWithoutMaximum && logit == maximum ? -INFINITY : logit) - maximum);
     }
-    return {maximum, rest};
+    return lane_sum<Accumulators::kRowLanes>(sum);
   }
 
   /// `offset` is a class less this thread's first. Indexing by it would move the row from registers to local memory.
