@@ -8,7 +8,6 @@
 #include "reference/log_math.hpp"
 
 namespace rnntlab::reference {
-namespace {
 
 Grid logit_gradients(const Joiner& joiner, const JoinerUtterance& utterance, const JoinerLattice& lattice,
                      const JoinedCells& block) {
@@ -28,8 +27,6 @@ Grid logit_gradients(const Joiner& joiner, const JoinerUtterance& utterance, con
   if (joiner.clamp > 0) of_tokens = of_tokens.min(joiner.clamp).max(-joiner.clamp);
   return gradients;
 }
-
-}  // namespace
 
 ValueAndSlope activate(Activation activation, double x) {
   const auto logistic = [x] { return (1 + std::tanh(x / 2)) / 2; };

@@ -84,6 +84,10 @@ struct JoinerLattice : FactorSolution {
 /// A cell counts as occupied if its occupancy is above `negligible`.
 JoinerLattice solve_lattice(const Joiner& joiner, const JoinerUtterance& utterance, double negligible = 0);
 
+/// A row for each of the block's cells.
+Grid logit_gradients(const Joiner& joiner, const JoinerUtterance& utterance, const JoinerLattice& lattice,
+                     const JoinedCells& block);
+
 /// The gradients are shaped like the inputs, and are zeros unless the cost is finite.
 struct JoinerSolution {
   double cost = 0;

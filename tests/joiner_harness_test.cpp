@@ -38,6 +38,9 @@ constexpr WrongJoiner kWrongJoiners[] = {
     {"bias-off", "N=1 T=6 U=3 H=8 V=5 dtype=f16", "gradient", "value in bias"},
     {"bias-without-weights", "N=2 T=6 U=3 H=8 V=5 weights=uneven dtype=bf16", "gradient", "value in bias"},
     {"band-too-narrow", "N=1 T=20 U=8 H=4 V=5", "gradient", "value in encoder"},
+    {"band-at-the-tolerance", "N=2 T=9 U=3 H=8 V=5 model=certain dtype=f16", "gradient", "value in encoder"},
+    {"maximum-in-the-normaliser", "N=2 T=9 U=3 H=8 V=5 model=certain-offset", "gradient", "value in encoder"},
+    {"overflow-taken-for-no-path", "N=3 T=8 U=4 H=8 V=6 model=overflowed", "overflow", "hidden"},
 };
 
 class JoinerSlip : public testing::TestWithParam<WrongJoiner> {};

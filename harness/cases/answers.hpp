@@ -86,6 +86,10 @@ class Answers {
   /// No element of the utterance's gradient is larger than this. It tells when a right f16 gradient may be infinite.
   virtual double largest_gradient(std::size_t input, std::int64_t n) const = 0;
 
+  /// Whether a cost of NaN must leave a gradient that is not finite, in any backend. A loss scaler sees nothing else.
+  /// That suits inputs which overflow in the course of training.
+  virtual bool must_show_overflow() const { return false; }
+
   /// Whether the batch has costs by a formula that needs no lattice.
   virtual bool has_closed_form() const { return false; }
   virtual double closed_form_cost(std::int64_t /*n*/) const { throw std::logic_error("there is no closed form"); }

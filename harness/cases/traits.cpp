@@ -52,7 +52,7 @@ CaseKind kind_of(Traits traits) {
 }
 
 std::vector<std::string> clauses_of(Traits traits) {
-  constexpr std::array<std::pair<Trait, const char*>, 16> kClauses{{
+  constexpr std::array<std::pair<Trait, const char*>, 17> kClauses{{
       {kEmptyTranscript, "a transcript is empty"},
       {kNoFrames, "an utterance has no frames"},
       {kOneFrame, "an utterance has one frame"},
@@ -65,6 +65,7 @@ std::vector<std::string> clauses_of(Traits traits) {
       {kManyClasses, "V is above 65,535"},
       {kManyUtterances, "N is above 65,535"},
       {kManyElements, "the scores have 2^31 elements or more"},
+      {kOverflowedState, "a state has overflowed"},
       {kNonFiniteScores, "the scores hold NaN or +inf"},
       {kIllegalIndices, "a label or a length is illegal"},
       {kNanPadding, "the padding holds NaN"},

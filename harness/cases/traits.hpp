@@ -26,11 +26,12 @@ enum Trait : std::uint32_t {
   kManyClasses = 1U << 9U,
   kManyUtterances = 1U << 10U,
   kManyElements = 1U << 11U,
+  kOverflowedState = 1U << 12U,
   // The hostile ones start here.
-  kNonFiniteScores = 1U << 12U,
-  kIllegalIndices = 1U << 13U,
-  kNanPadding = 1U << 14U,
-  kWildLabelPadding = 1U << 15U,
+  kNonFiniteScores = 1U << 13U,
+  kIllegalIndices = 1U << 14U,
+  kNanPadding = 1U << 15U,
+  kWildLabelPadding = 1U << 16U,
 };
 
 using Traits = std::uint32_t;

@@ -90,6 +90,7 @@ std::uint64_t GradientAudit::read(Gradients where) {
     for (const auto kind : {&Tally::unwritten, &Tally::padding, &Tally::live, &Tally::row_sums}) {
       for (const auto& [traits, offender] : tally.*kind) consider(tally_.*kind, offender);
     }
+    tally_.overflows.merge(tally.overflows);
     tally_.largest_ratio = std::max(tally_.largest_ratio, tally.largest_ratio);
     tally_.largest_error = std::max(tally_.largest_error, tally.largest_error);
   });
@@ -108,6 +109,7 @@ void GradientAudit::audit(const GradientRow& row, reference::Row& wanted, Tally&
   const auto [n, t, u, live] = row.place;
   const bool has_bad_score = live && standings_[n].status == UtteranceStatus::kBadScore;
   const bool is_ungraded = !backend_.has(kChecksInputs) && standings_[n].status == UtteranceStatus::kBadScore;
+  if (has_bad_score && !as_array(row.values).allFinite()) tally.overflows.insert(n);
   if (is_ungraded) return;
   if (row.first_unwritten && !(live && may_overflow(n)))
     return consider(tally.unwritten, {1, row.index, *row.first_unwritten});

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ class GradientAudit {
   /// Returns a hash of the tensor.
   std::uint64_t read(Gradients where);
   void report(Judgement& judgement) const;
+  /// For an utterance whose cost should be NaN: whether its rows, or those that the batch shares, are not all finite.
+  bool shows_overflow(std::int64_t n) const { return tally_.overflows.contains(shape_.by_utterance ? n : 0); }
 
  private:
   /// The worst element of one kind. Ties go to the first, so the answer does not depend on the threads.
@@ -46,6 +49,7 @@ class GradientAudit {
     Offenders padding;
     Offenders live;
     Offenders row_sums;
+    std::set<std::int64_t> overflows;
     double largest_error = 0;
     double largest_ratio = 0;
   };

@@ -129,6 +129,40 @@ void audit_report(const Oracle& oracle, const std::vector<Tolerance>& tolerances
   }
 }
 
+/// The utterances whose overflow no gradient has shown so far.
+class HiddenOverflows {
+ public:
+  HiddenOverflows(const Oracle& oracle, const std::vector<float>& costs) : oracle_(oracle), costs_(costs) {
+    for (std::int64_t n = 0; n < std::ssize(costs); ++n) {
+      if (oracle.status(n) == UtteranceStatus::kBadScore) hidden_.push_back(n);
+    }
+    has_one_ = hidden_.size() == 1;
+    std::erase_if(hidden_, [&](std::int64_t n) { return oracle.batch().weight(n) == 0; });
+  }
+
+  /// NaN in a gradient that the batch shares may be another utterance's.
+  void look_in(const GradientAudit& gradient, bool is_shared) {
+    std::erase_if(hidden_, [&](std::int64_t n) {
+      return gradient.shows_overflow(n) && (!is_shared || has_one_ || std::isnan(costs_[n]));
+    });
+  }
+
+  void report(Judgement& judgement) const {
+    if (hidden_.empty()) return judgement.record(check::kOverflow, std::nullopt);
+    const std::int64_t n = hidden_.front();
+    const std::string message = fmt::format(
+        "{}: cost {:.9g} and finite gradients, where a plain joiner has NaN, so a loss scaler would not back off",
+        utterance_name(oracle_.batch(), n), costs_[n]);
+    judgement.record(check::kOverflow, with_traits({check::kOverflow, "hidden", message}, kOverflowedState));
+  }
+
+ private:
+  const Oracle& oracle_;
+  const std::vector<float>& costs_;
+  std::vector<std::int64_t> hidden_;
+  bool has_one_;
+};
+
 }  // namespace
 
 void Judgement::record(const std::string& check, std::optional<Failure> failure) {
@@ -156,12 +190,15 @@ Judgement judge(const Oracle& oracle, const api::KernelInfo& backend, const Plac
   judgement.record(check::kRuns, std::nullopt);
   cost_audit.check_written(costs, judgement);
   cost_audit.check_against_reference(costs, judgement);
+  HiddenOverflows overflows(oracle, costs);
   for (std::size_t input = 0; where != Gradients::kNotAsked && input < placement.inputs().size(); ++input) {
     if (!placement.inputs()[input].shape().has_gradient) continue;
     GradientAudit gradient_audit(oracle, backend, placement, input, tolerances);
     judgement.bits += gradient_audit.read(where);
     gradient_audit.report(judgement);
+    overflows.look_in(gradient_audit, !placement.inputs()[input].shape().by_utterance);
   }
+  if (where != Gradients::kNotAsked && oracle.answers().must_show_overflow()) overflows.report(judgement);
   if (oracle.answers().has_closed_form()) cost_audit.check_against_closed_form(costs, judgement);
   if (backend.has(kChecksInputs)) cost_audit.check_statuses(placement.read_statuses(), judgement);
   const Reports reports = placement.read_reports();

@@ -42,6 +42,10 @@ void write_gradient(const Oracle& oracle, std::size_t input, const float* weight
     const RowPlace place = order.place(index);
     reference::Row row = reference::Row::Zero(shape.width());
     if (place.live) oracle.gradient(input, place, weight, row);
+    // A loss scaler must see a bad score.
+    if (place.live && shape.by_utterance && oracle.status(place.n) == UtteranceStatus::kBadScore &&
+        oracle.answers().must_show_overflow())
+      row.setConstant(NAN);
     const Eigen::ArrayXf values = row.cast<float>();
     store_floats(shape.type, values.data(), shape.width(), gradient + index * shape.width() * size_of(shape.type));
   });

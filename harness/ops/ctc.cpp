@@ -140,13 +140,6 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
   const Buffer cost(device, "cost", sizeof(float), false);
   const Buffer score(device, "path_score", sizeof(float), false);
   Paths paths;
-  const auto add_details = [&](const std::vector<int>& ends, const std::vector<float>& confidences,
-                               const std::vector<int>& path, const std::vector<float>& frame_scores) {
-    paths.details.push_back({{"ends", padded(ends, batch.spec.columns - 1, -1)},
-                             {"confidences", padded(confidences, batch.spec.columns - 1, NAN)},
-                             {"path", padded(path, batch.spec.frames, -1)},
-                             {"frame_scores", padded(frame_scores, batch.spec.frames, NAN)}});
-  };
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
     CtcStreamOptions options{backend.info().device, batch.spec.input, batch.lengths[n].frames, batch.labels[n],
                              batch.blank};
@@ -175,7 +168,10 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
     require(stream.finish(reinterpret_cast<float*>(cost.data()),
                           {reinterpret_cast<std::int32_t*>(frames.data()), reinterpret_cast<float*>(score.data())},
                           spans, nullptr));
-    add_details(ends.read<int>(), confidences.read<float>(), path.read<int>(), frame_scores.read<float>());
+    paths.details.push_back({{"ends", padded(ends.read<int>(), batch.spec.columns - 1, -1)},
+                             {"confidences", padded(confidences.read<float>(), batch.spec.columns - 1, NAN)},
+                             {"path", padded(path.read<int>(), batch.spec.frames, -1)},
+                             {"frame_scores", padded(frame_scores.read<float>(), batch.spec.frames, NAN)}});
     paths.frames.push_back(frames.read<int>());
     paths.scores.push_back(score.read<float>().front());
   }

@@ -8,6 +8,7 @@ constexpr const char* kUnwritten = "unwritten";
 constexpr const char* kCost = "cost";
 constexpr const char* kGradient = "gradient";
 constexpr const char* kPaddingGradient = "padding-gradient";
+constexpr const char* kOverflow = "overflow";
 constexpr const char* kStatus = "status";
 constexpr const char* kClosedForm = "closed-form";
 constexpr const char* kIdentities = "identities";

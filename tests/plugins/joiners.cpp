@@ -29,6 +29,9 @@ enum Slip {
   kBiasOnePercentOff,
   kBiasWithoutWeights,
   kBandTooNarrow,
+  kBandAtTheTolerance,
+  kMaximumInTheNormaliser,
+  kOverflowTakenForNoPath,
 };
 
 constexpr std::array kSlipNames{"right",
@@ -44,7 +47,10 @@ constexpr std::array kSlipNames{"right",
                                 "weight-summed-in-the-type",
                                 "bias-off",
                                 "bias-without-weights",
-                                "band-too-narrow"};
+                                "band-too-narrow",
+                                "band-at-the-tolerance",
+                                "maximum-in-the-normaliser",
+                                "overflow-taken-for-no-path"};
 
 using Floats = std::vector<float>;
 
@@ -80,6 +86,7 @@ class Joiner {
     for (int n = 0; n < size("N"); ++n) {
       solve(n);
       const float weight = tensor("weights") == nullptr ? 1 : static_cast<const float*>(tensor("weights")->data)[n];
+      if (slip_ == kOverflowTakenForNoPath && std::isnan(cells_.front().beta)) continue;
       for (const Cell& cell : cells_) add_gradients(n, cell, weight, sums);
     }
     write("encoder", sums.encoder, kEncoderOnePercentOff);
@@ -148,7 +155,6 @@ class Joiner {
       cell.hidden.push_back(rounded(rounded(value) * kept));
       cell.slopes.push_back(static_cast<float>(rounded(slope) * kept));
     }
-    float normaliser = -INFINITY;
     for (int v = 0; v < classes_; ++v) {
       float logit = 0;
       for (int k = 0; k < width_; ++k) {
@@ -156,9 +162,13 @@ class Joiner {
         if (slip_ == kLogitsSummedInTheType) logit = rounded(logit);
       }
       cell.log_probs.push_back(rounded(logit + bias_[v]));
-      if (slip_ != kLastClassLeftOut || v + 1 < classes_) normaliser = log_add(normaliser, cell.log_probs[v]);
     }
-    for (float& logit : cell.log_probs) logit -= normaliser;
+    const float maximum = std::ranges::max(cell.log_probs);
+    float sum = 0;
+    for (int v = 0; v < classes_ - (slip_ == kLastClassLeftOut ? 1 : 0); ++v)
+      sum += std::exp(cell.log_probs[v] - maximum);
+    for (float& logit : cell.log_probs)
+      logit = slip_ == kMaximumInTheNormaliser ? logit - (maximum + std::log(sum)) : logit - maximum - std::log(sum);
     cell.blank_arc = cell.log_probs[blank_];
     cell.label_arc = u < labels_ ? cell.log_probs[cell.label] : -INFINITY;
     return cell;
@@ -210,6 +220,9 @@ class Joiner {
   void add_gradients(int n, const Cell& cell, float weight, Gradients& sums) const {
     const float occupancy = cell.blank_posterior + cell.label_posterior;
     if (slip_ == kBandTooNarrow && occupancy < 1e-3F) return;
+    if (slip_ == kBandAtTheTolerance && occupancy < (type_ == ElementType::kFloat16 ? 0x1p-18F : 0x1p-15F) &&
+        type_ != ElementType::kFloat32)
+      return;
     Floats by_hidden(width_);
     for (int v = 0; v < classes_; ++v) {
       const float unweighted = occupancy * std::exp(cell.log_probs[v]) - (v == blank_ ? cell.blank_posterior : 0) -

@@ -25,6 +25,9 @@ double tolerance_of(const CaseSpec& spec) {
   return spec.element_type == ElementType::kFloat16 ? 0x1p-18 : 0x1p-15;
 }
 
+/// The share of an utterance's gradient that may be left out, over the tolerance.
+double share_per_tolerance(ElementType type) { return type == ElementType::kFloat32 ? 0x1p4 : 0x1p7; }
+
 reference::Joiner joiner_of(const Batch& batch) {
   const Input* bias = batch.find_input("bias");
   const Input* seed = batch.find_input("seed");
@@ -69,6 +72,8 @@ class JoinerAnswers final : public Answers {
             .largest_intermediate = grade == Grade::kFloat32 ? solution.largest_intermediate : 0};
   }
 
+  bool must_show_overflow() const override { return true; }
+
   bool has_element_bounds() const override { return true; }
 
   /// A bound is NaN only where an input is infinite, and nothing can then be said.
@@ -110,7 +115,8 @@ class JoinerAnswers final : public Answers {
                         .underflow = rounding.absolute,
                         .gradient_underflow = rounding.absolute / kSmallestWeight,
                         .step_roundoff = grade == Grade::kFloat32 ? rounding.relative : 0,
-                        .tolerance = tolerance_};
+                        .tolerance = tolerance_,
+                        .left_out_share = tolerance_ * share_per_tolerance(batch_.spec.element_type)};
     for (const reference::JoinerLattice& lattice : lattices_) {
       allowance.summed_cells += std::ssize(lattice.occupied_cells);
     }
@@ -126,6 +132,9 @@ class JoinerAnswers final : public Answers {
         const Tolerance of_lattice =
             lattice_tolerance(lattices_[n].cost, lattices_[n].largest_log, batch_.lengths[n], grade);
         Allowance own = of_batch;
+        const auto [frames, labels] = batch_.lengths[n];
+        const double offsets = variant_.sigma * (frames + labels) + variant_.delay_penalty * frames * labels / 2;
+        own.likely_logs = grade == Grade::kFloat32 ? 2 * std::min(offsets, lattices_[n].largest_log) : 0;
         own.lattice_cost = of_lattice.cost;
         own.lattice_posterior = of_lattice.gradient;
         graded.solutions[n] = solve_with_bounds(joiner_, utterance(n), lattices_[n], own);

@@ -8,6 +8,10 @@
 // A *spread* is the root of the summed squares of the largest errors that some independent roundings can make. Errors
 // are carried as spreads from the hidden values to the logits, the arcs and the posteriors. There they become a bound
 // on each logit's gradient, which the backward's products then add up in absolute value.
+//
+// Some allowances are absolute, such as the tolerance. A model that is nearly certain has gradients that are smaller
+// than they are, and any kernel would pass. So those allowances shrink with the utterance's *magnitude*, which is the
+// summed magnitude of its logit gradients. What remains is the few units of 2^-24 that float32's log_softmax loses.
 namespace rnntlab::harness::joining {
 namespace {
 
@@ -21,6 +25,10 @@ using reference::Row;
 /// deviations at the least.
 constexpr double kSpreadsInBound = 4;
 constexpr double kFloatRoundoff = 0x1p-24;
+/// Below this magnitude the absolute allowances for rounding shrink in proportion.
+constexpr double kLeastOrdinaryMagnitude = 1.0 / 16;
+/// What a kernel may leave out shrinks no further than at this magnitude.
+constexpr double kLeastMagnitude = 1e-6;
 /// No activation is steeper than GELU, and none dips lower between its ends than SiLU.
 constexpr double kSteepestSlope = 1.13;
 constexpr double kDeepestDip = 0.28;
@@ -54,6 +62,9 @@ class Bounder {
   }
 
   BoundedSolution solve() {
+    for_each_block(joiner_, utterance_, lattice_.occupied_cells, [&](const JoinedCells& block) -> InOrder {
+      return [this, sum = logit_gradients(joiner_, utterance_, lattice_, block).abs().sum()] { magnitude_ += sum; };
+    });
     for_each_block(joiner_, utterance_, lattice_.occupied_cells, [&](const JoinedCells& block) {
       for (const Softmax& softmax : softmaxes_) find_arc_spreads(block, softmax);
       return InOrder();
@@ -83,6 +94,8 @@ class Bounder {
   int class_in(const Softmax& softmax, int factor, int u) const {
     return class_of_factor(joiner_, utterance_, factor, u) - softmax.first_class;
   }
+  double absolute_share() const { return std::min(magnitude_ / kLeastOrdinaryMagnitude, 1.0); }
+  double left_out_magnitude() const { return allowance_.left_out_share * std::max(magnitude_, kLeastMagnitude); }
   double root_of_hidden_size() const { return std::sqrt(joiner_.weight.cols()); }
 
   /// The largest error of each hidden value. It also stands for the roundings of the partial sums that the value
@@ -91,7 +104,9 @@ class Bounder {
     const double relative =
         allowance_.roundoff + allowance_.step_roundoff + kFloatRoundoff * (4 + root_of_hidden_size());
     const Grid of_sum = (kFloatRoundoff + allowance_.step_roundoff) * block.slopes.abs() + 2 * kFloatRoundoff * curve_;
-    return relative * block.hidden.abs() + of_sum * block.sums.abs() + allowance_.underflow;
+    // An infinite sum has no rounding. Its hidden value is finite here, as tanh(inf) is.
+    const Grid sums = block.sums.isFinite().select(block.sums.abs(), 0);
+    return relative * block.hidden.abs() + of_sum * sums + allowance_.underflow;
   }
 
   /// The spread that each logit gets from its own sum. A masked class has none, however large its logit.
@@ -102,13 +117,14 @@ class Bounder {
     return (probabilities > 0).select(spreads, 0);
   }
 
-  /// What summing a row's exponentials, and keeping their logarithm in float32, adds to each of its log-probs.
-  static double normaliser_spread(const JoinedCells& block, int row, const Softmax& softmax) {
+  /// What summing a row's exponentials, and keeping their logarithm in float32, adds to each of its log-probs. Adding
+  /// that logarithm to the row's maximum would round away the gradient of a class that is nearly certain.
+  Row normaliser_spreads(const JoinedCells& block, int row, const Softmax& softmax, const Row& probabilities) const {
     const auto largest = [&](const Grid& grid) {
       return grid.row(row).segment(softmax.first_class, softmax.classes).maxCoeff();
     };
-    return kFloatRoundoff *
-           (2 * std::abs(largest(block.logits) - largest(block.log_probs)) + std::sqrt(softmax.classes) + 4);
+    const double of_logarithm = 2 * std::abs(largest(block.logits) - largest(block.log_probs)) + 4;
+    return kFloatRoundoff * (of_logarithm * (1 - probabilities).max(absolute_share()) + std::sqrt(softmax.classes));
   }
 
   /// A log-prob moves with its logit less the mean logit, so the errors of a class that is nearly certain cancel.
@@ -121,7 +137,7 @@ class Bounder {
     const Grid logits = softmax.part_of(logit_spreads(block, all_probabilities));
     for (int row = 0; row < hidden.rows(); ++row) {
       const double of_mean = (probabilities.row(row) * logits.row(row)).square().sum();
-      const double of_normaliser = normaliser_spread(block, row, softmax);
+      const Row of_normaliser = normaliser_spreads(block, row, softmax, probabilities.row(row).transpose());
       const auto [t, u] = block.cells[row];
       for (int factor = softmax.first_factor; factor < softmax.end_factor; ++factor) {
         if (lattice_.posteriors[factor](t, u) == 0) continue;
@@ -129,7 +145,7 @@ class Bounder {
         const double of_hidden = (hidden.row(row) * (weight.row(v) - mean_weights.row(row))).square().sum();
         const double of_logits = of_mean + (1 - 2 * probabilities(row, v)) * std::pow(logits(row, v), 2);
         const double of_rounding = 2 * kFloatRoundoff * std::abs(block.log_probs(row, softmax.first_class + v));
-        arc_spreads_[factor](t, u) = std::sqrt(of_hidden + of_logits + std::pow(of_normaliser + of_rounding, 2));
+        arc_spreads_[factor](t, u) = std::sqrt(of_hidden + of_logits + std::pow(of_normaliser[v] + of_rounding, 2));
       }
     }
   }
@@ -150,12 +166,15 @@ class Bounder {
                      double of_hidden) const {
     const auto [t, u] = block.cells[row];
     Row log_prob_spreads =
-        2 * of_hidden * (1 - p) + logits + (p * logits).sum() + normaliser_spread(block, row, softmax);
+        2 * of_hidden * (1 - p) + logits + (p * logits).sum() + normaliser_spreads(block, row, softmax, p);
     for (int factor = softmax.first_factor; factor < softmax.end_factor; ++factor) {
       if (arc_spreads_[factor](t, u) > 0) log_prob_spreads[class_in(softmax, factor, u)] = arc_spreads_[factor](t, u);
     }
     // Each factor adds its posterior times the probabilities, less its posterior at its own class.
     Row bounds = Row::Zero(softmax.classes);
+    const double of_difference =
+        std::clamp(kFloatRoundoff * (2 + allowance_.likely_logs), allowance_.lattice_posterior * absolute_share(),
+                   allowance_.lattice_posterior);
     for (int factor = softmax.first_factor; factor < softmax.end_factor; ++factor) {
       if (lattice_.posteriors[factor](t, u) == 0) continue;
       const int v = class_in(softmax, factor, u);
@@ -165,8 +184,8 @@ class Bounder {
       distances[v] = 1 - p[v];
       bounds +=
           kSpreadsInBound * (scale * posterior_spreads_[factor](t, u) * distances + posterior * p * log_prob_spreads) +
-          allowance_.lattice_posterior * posterior * p;
-      bounds[v] += allowance_.lattice_posterior * posterior;
+          allowance_.lattice_posterior * posterior * distances;
+      bounds[v] += 2 * of_difference * posterior * p[v];
     }
     return bounds;
   }
@@ -187,7 +206,9 @@ class Bounder {
             softmax_bounds(block, row, softmax, own(probabilities), own(logits), of_hidden).transpose();
       }
       // A kernel may leave out a cell whose occupancy it takes to be under the tolerance, and may be off by as much.
-      if (lattice_.occupancy(block.cells[row]) <= 2 * allowance_.tolerance) bounds.row(row) += gradient_sizes.row(row);
+      const bool is_faint = lattice_.occupancy(block.cells[row]) <= 2 * allowance_.tolerance;
+      if (is_faint && gradient_sizes.row(row).sum() <= 2 * left_out_magnitude())
+        bounds.row(row) += gradient_sizes.row(row);
     }
     return bounds;
   }
@@ -222,15 +243,21 @@ class Bounder {
   }
 
   /// A kernel may move as much probability as the tolerance from any paths to any others. That changes a gradient by
-  /// at most twice the tolerance times the most that one path can add to it.
+  /// at most twice the tolerance times the most that one path can add to it. But in all, it may change the logits'
+  /// gradients by only a few times the magnitude that it may leave out.
   reference::JoinerSolution doubt_bounds() const {
     const auto frames = static_cast<double>(utterance_.encoder.rows());
     const auto columns = static_cast<double>(utterance_.predictor.rows());
-    const double moved =
-        2 * (allowance_.tolerance + kNegligibleOccupancy * frames * columns) * (1 + joiner_.fastemit_lambda);
+    const double negligible = 2 * kNegligibleOccupancy * frames * columns * (1 + joiner_.fastemit_lambda);
+    const double moved = 2 * allowance_.tolerance * (1 + joiner_.fastemit_lambda) + negligible;
+    const double of_cell = 2 * static_cast<double>(softmaxes_.size());
+    const double in_all = left_out_magnitude() * (4 + magnitude_) + negligible * of_cell * (frames + columns);
     const double kept = 1 / (1 - joiner_.dropout);
-    const Grid of_cell =
-        (2 * static_cast<double>(softmaxes_.size()) * kSteepestSlope * kept * moved * largest_weights_).transpose();
+    const auto of_lines = [&](Eigen::Index lines, double cells) -> Grid {
+      return (kSteepestSlope * kept * std::min(moved * of_cell * cells, in_all) * largest_weights_)
+          .transpose()
+          .replicate(lines, 1);
+    };
 
     Row of_class = (frames + columns - 1) * lattice_.largest_log_probs.exp();
     of_class[joiner_.blank] += frames;
@@ -244,9 +271,9 @@ class Bounder {
       largest_hidden(0, k) = kept * std::max({kDeepestDip, size_at(encoder.minCoeff() + predictor.minCoeff()),
                                               size_at(encoder.maxCoeff() + predictor.maxCoeff())});
     }
-    return {0, columns * of_cell.replicate(utterance_.encoder.rows(), 1),
-            frames * of_cell.replicate(utterance_.predictor.rows(), 1), product(moved * of_class, largest_hidden),
-            moved * of_class};
+    of_class = (moved * of_class).min(in_all);
+    return {0, of_lines(utterance_.encoder.rows(), columns), of_lines(utterance_.predictor.rows(), frames),
+            product(of_class, largest_hidden), of_class};
   }
 
   const reference::Joiner& joiner_;
@@ -259,6 +286,7 @@ class Bounder {
   FactorGrids arc_spreads_;
   FactorGrids posterior_spreads_;
   std::vector<Softmax> softmaxes_;
+  double magnitude_ = 0;
   BoundedSolution result_;
 };
 

@@ -18,6 +18,9 @@ struct Allowance {
   /// The roundoff of the steps that a fused kernel keeps in float32: the sums, the logits and the slopes.
   double step_roundoff = 0;
   double tolerance = 0;
+  double left_out_share = 0;  ///< Of the summed magnitude of the utterance's logit gradients.
+  double likely_logs =
+      0;  ///< The size of the logarithms that a kernel may round on its likeliest paths, if the cost is 0.
   double lattice_cost = 0;        ///< What the lattice's own arithmetic adds to the cost,
   double lattice_posterior = 0;   ///< and to a posterior, as a share of it.
   std::int64_t summed_cells = 0;  ///< Of the whole batch, over which the weight's and the bias's gradients are summed.

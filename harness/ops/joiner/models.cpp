@@ -28,6 +28,8 @@ constexpr float kLevelDeviation = 0.015F;
 
 constexpr float kBlankLogit = 16;
 constexpr double kLabelLogit = 18;
+constexpr double kCertainLabelLogit = 28.5;
+constexpr float kLogitOffset = 64;
 /// The more the third class gains, the more rounds it takes a kernel to get past the decoys.
 constexpr double kLeastThirdLogit = 22;
 
@@ -42,7 +44,24 @@ Model::Model(const ModelSpec& spec)
     : spec_(spec),
       random_(Random(spec.seed).at(Use::kRow)),
       units_(std::max<std::int64_t>(std::min({spec.hidden_size - 1, spec.classes - 2, spec.columns - 1}), 1)),
-      has_decoys_(spec.kind == ModelKind::kDecoys && spec.hidden_size > 1 && spec.classes > 2) {}
+      has_decoys_(spec.kind == ModelKind::kDecoys && spec.hidden_size > 1 && spec.classes > 2),
+      hesitant_level_(is_certain() ? find_hesitant_level() : 0) {}
+
+float Model::find_hesitant_level() const {
+  const auto value_at = [&](double level) { return activate(spec_.activation, level + kExpected).value; };
+  double low = kSpoken + kQuiet - kExpected;
+  double high = kSpoken;
+  const double wanted = std::lerp(value_at(low), value_at(high), kBlankLogit / kCertainLabelLogit);
+  while (high - low > kLevelDeviation) (value_at((low + high) / 2) < wanted ? low : high) = (low + high) / 2;
+  return static_cast<float>(low);
+}
+
+/// The seed says whether it is the encoder that overflows or the predictor.
+void Model::plant_overflow(std::int64_t n, bool in_encoder, std::int64_t place, std::int64_t places, float* row) const {
+  if (spec_.kind != ModelKind::kOverflowed || n > 1 || in_encoder != (spec_.seed % 2 == 0) || place != places / 2)
+    return;
+  row[spec_.hidden_size - 1] = n == 0 ? INFINITY : -INFINITY;
+}
 
 /// The labels are spread over the classes, and leave the last one for the decoys.
 int Model::label(std::int64_t u) const {
@@ -57,7 +76,9 @@ Model::Listener Model::listener(std::int64_t v) const {
   const bool is_third_class = has_decoys_ && ordinal == spec_.classes - 2;
   const std::int64_t unit = is_third_class ? units_ : ordinal / std::max<std::int64_t>((spec_.classes - 2) / units_, 1);
   if (!is_third_class && label(unit) != v) return {};
-  const double logit = is_third_class ? kLeastThirdLogit * (1 + random_.at(Draw::kThirdClass).uniform()) : kLabelLogit;
+  const double logit = is_third_class ? kLeastThirdLogit * (1 + random_.at(Draw::kThirdClass).uniform())
+                       : is_certain() ? kCertainLabelLogit
+                                      : kLabelLogit;
   const double silent = activate(spec_.activation, kSpoken + kQuiet).value;
   const double weight = logit / (activate(spec_.activation, kSpoken + kExpected).value - silent);
   return {unit, static_cast<float>(weight), static_cast<float>(-weight * silent)};
@@ -74,11 +95,13 @@ void Model::state_row(Random random, float* row) const {
 void Model::encoder_row(std::int64_t n, Lengths lengths, std::int64_t t, float* row) const {
   state_row(random_.at(Draw::kEncoder, n, t), row);
   if (spec_.kind == ModelKind::kUntrained) return;
-  const std::int64_t first = std::max<std::int64_t>(t * (lengths.labels + 1) / lengths.frames - 1, 0);
+  const std::int64_t first =
+      std::max<std::int64_t>((is_certain() ? t - 1 : t) * (lengths.labels + 1) / lengths.frames - 1, 0);
   for (std::int64_t u = first; u < lengths.labels && spoken_frame(lengths, u) <= t + kDecoyReach; ++u) {
     const std::int64_t lead = spoken_frame(lengths, u) - t;
-    if (lead == 0) {
-      row[u % units_] = kSpoken + kLevelDeviation * static_cast<float>(random_.at(Draw::kEncoder, n, t, u).normal());
+    if (lead == 0 || (lead == -1 && is_certain())) {
+      row[u % units_] = (lead == 0 ? kSpoken : hesitant_level_) +
+                        kLevelDeviation * static_cast<float>(random_.at(Draw::kEncoder, n, t, u).normal());
     }
     for (int decoy = 0; has_decoys_ && decoy < kDecoysPerLabel; ++decoy) {
       const Random random = random_.at(Draw::kDecoy, n, u, decoy);
@@ -87,12 +110,14 @@ void Model::encoder_row(std::int64_t n, Lengths lengths, std::int64_t t, float* 
       row[units_] = kDecoyLevel + kLevelDeviation * static_cast<float>(random.at(2).normal());
     }
   }
+  plant_overflow(n, true, t, lengths.frames, row);
 }
 
 void Model::predictor_row(std::int64_t n, Lengths lengths, std::int64_t u, float* row) const {
   state_row(random_.at(Draw::kPredictor, n, u), row);
   if (spec_.kind != ModelKind::kUntrained && u < lengths.labels) row[u % units_] += kExpected - kQuiet;
   if (has_decoys_ && u % 2 == 0) row[units_] -= kQuiet;
+  plant_overflow(n, false, u, lengths.labels + 1, row);
 }
 
 void Model::weight_row(std::int64_t v, float* row) const {
@@ -100,6 +125,10 @@ void Model::weight_row(std::int64_t v, float* row) const {
   const double reach = 1 / std::sqrt(spec_.hidden_size);
   for (std::int64_t k = 0; k < spec_.hidden_size; ++k) {
     row[k] = static_cast<float>(reach * (2 * random.at(k).uniform() - 1));
+  }
+  if (spec_.kind == ModelKind::kOverflowed) {
+    const std::int64_t third_class = spec_.classes - (spec_.blank == spec_.classes - 1 ? 2 : 1);
+    row[spec_.hidden_size - 1] = std::copysign(row[spec_.hidden_size - 1], v == third_class ? 1.0F : -1.0F);
   }
   if (const Listener own = listener(v); own.weight != 0) row[own.unit] = own.weight;
 }
@@ -109,6 +138,8 @@ void Model::bias(float* row) const {
   for (std::int64_t v = 0; v < spec_.classes + spec_.durations; ++v)
     row[v] = kBiasDeviation * row[v] + listener(v).bias;
   if (spec_.kind != ModelKind::kUntrained) row[spec_.blank] += kBlankLogit;
+  const float blank_logit = spec_.kind == ModelKind::kCertainWithOffset ? kLogitOffset : 0;
+  for (std::int64_t v = 0; is_certain() && v < spec_.classes; ++v) row[v] += blank_logit - kBlankLogit;
 }
 
 }  // namespace rnntlab::harness::joining

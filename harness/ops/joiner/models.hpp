@@ -18,6 +18,13 @@ enum class ModelKind {
   /// A trained model in which each label also has decoy frames. On two classes the label looks more certain there than
   /// at its true frame, but a third class takes nearly all of the probability.
   kDecoys,
+  /// A trained model whose cost is near 0. Each label has one rival path, a frame later, whose probability is below any
+  /// tolerance for 16 bits and whose gradient is as large as the best path's.
+  kCertain,
+  kCertainWithOffset,  ///< The same with every logit far from 0, where float32 is coarse.
+  /// A trained model with +inf in a state of utterance 0, and -inf in one of utterance 1. The first raises only a class
+  /// that is neither the blank nor a label.
+  kOverflowed,
 };
 
 struct ModelSpec {
@@ -52,6 +59,10 @@ class Model {
     float bias = 0;
   };
 
+  bool is_certain() const { return spec_.kind == ModelKind::kCertain || spec_.kind == ModelKind::kCertainWithOffset; }
+  float find_hesitant_level() const;
+  /// For the state in `place`, of the `places` that the encoder or the predictor has.
+  void plant_overflow(std::int64_t n, bool in_encoder, std::int64_t place, std::int64_t places, float* row) const;
   void state_row(Random random, float* row) const;
   Listener listener(std::int64_t v) const;
 
@@ -59,10 +70,11 @@ class Model {
   Random random_;
   std::int64_t units_;  ///< The hidden units that stand for labels. The next one is the decoys'.
   bool has_decoys_;
+  float hesitant_level_;  ///< Where the encoder raises a unit this far, its label is as likely as the blank.
 };
 
 }  // namespace rnntlab::harness::joining
 
 template <>
-inline constexpr std::array<std::string_view, 3> rnntlab::kNames<rnntlab::harness::joining::ModelKind>{
-    "untrained", "trained", "decoys"};
+inline constexpr std::array<std::string_view, 6> rnntlab::kNames<rnntlab::harness::joining::ModelKind>{
+    "untrained", "trained", "decoys", "certain", "certain-offset", "overflowed"};

@@ -17,8 +17,9 @@ constexpr const char* kBackwardShare = "backward share";
 
 Axis model_axis() {
   const std::vector<std::string> choices(kNames<ModelKind>.begin(), kNames<ModelKind>.end());
-  Axis axis = own_axis("model", "What the joiner has learnt: untrained, trained, decoys", choices.front(),
-                       [choices](const std::string& text) { return choices[read_choice("model", text, choices)]; });
+  Axis axis = own_axis(
+      "model", "What the joiner has learnt: untrained, trained, decoys, certain, certain-offset, overflowed",
+      choices.front(), [choices](const std::string& text) { return choices[read_choice("model", text, choices)]; });
   axis.describes_tensors = true;
   return axis;
 }
