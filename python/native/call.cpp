@@ -2,15 +2,18 @@
 #include "python/native/call.hpp"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "api/registry.hpp"
 #include "api/transcript_check.hpp"
 #include "python/native/torch.hpp"
+#include "python/native/turn.hpp"
 
 namespace nb = nanobind;
 
@@ -65,15 +68,27 @@ class BoundPass {
   BoundPass(api::Call with_options, const nb::tuple& tensors, nb::handle takes_strides)
       : call(std::move(with_options)) {
     inputs.reserve(infos().size());
-    arrays_.reserve(2 * infos().size());
+    arrays_.reserve(3 * infos().size());
+    std::vector<std::size_t> to_copy;
     for (std::size_t i = 0; i < infos().size(); ++i) {
       if (!api::is_input(infos()[i].role) || call.rank(i) == 0) continue;
       const nb::object given = tensors[inputs.size()];
-      const bool is_readable = is_contiguous(given) || nb::cast<bool>(takes_strides(given));
-      bind(infos()[i].name, inputs.emplace_back(Input{i, is_readable ? given : contiguous(given)}).tensor);
+      bind(infos()[i].name, given);
+      if (!is_contiguous(given) && !nb::cast<bool>(takes_strides(given))) {
+        call.tensor_at(i).strides = {};
+        to_copy.push_back(inputs.size());
+      }
+      inputs.push_back({i, given});
     }
     call.complete();
     kernel = &kernel_for(call, device_of(first()));
+    // A view can be past every limit and take no memory, so nothing is copied before this.
+    require(kernel->supports(call));
+    for (const std::size_t place : to_copy) {
+      Input& input = inputs[place];
+      input.tensor = contiguous(input.tensor);
+      bind(infos()[input.index].name, input.tensor);
+    }
   }
 
   const std::vector<api::TensorInfo>& infos() const { return call.operation().tensors; }
@@ -112,6 +127,8 @@ class BoundPass {
 
   void run(Pass pass) const {
     const nb::gil_scoped_release released;
+    // A backward may use the workspace as scratch, and two threads may run backwards of one retained graph.
+    const std::optional<Turn> turn = pass == Pass::kBackward ? std::make_optional<Turn>(call.workspace) : std::nullopt;
     require(kernel->run(call, pass));
   }
 
@@ -134,7 +151,6 @@ class Call {
   /// It waits for nothing. With `check`, `finds_fault` has an answer afterwards.
   nb::tuple run(Pass pass, const nb::tuple& inputs, bool check, std::size_t workspace_bytes) {
     BoundPass bound(call_, inputs, takes_strides_);
-    require(bound.kernel->supports(bound.call));
     nb::list results;
     const auto add_outputs = [&](auto is_wanted) {
       for (std::size_t i = 0; i < bound.infos().size(); ++i) {
@@ -256,18 +272,47 @@ void check_options(std::string_view operation, const nb::dict& options) {
   require(kernel_for(call, DeviceKind::kCpu).supports(call));
 }
 
-/// What a forward would need with elements of this type, and the kernel's budget. The options give the sizes.
-std::pair<std::size_t, std::size_t> probe_workspace(std::string_view operation, bool on_gpu, const nb::dict& options,
-                                                    std::string_view type) {
-  api::Call call = call_with(operation, options);
-  call.complete();
-  for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
-    if (call.operation().tensors[i].elements != api::Elements::kFloats) continue;
-    call.tensor_at(i).type = value_named<api::DataType>(type).value();
+/// The workspace of a forward with elements of this type. The options give the sizes.
+class WorkspaceNeeds {
+ public:
+  using Term = std::pair<std::vector<std::string>, double>;
+
+  WorkspaceNeeds(std::string_view operation, bool on_gpu, const nb::dict& options, std::string_view type)
+      : call_(call_with(operation, options)),
+        kernel_(kernel_for(call_, on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu)) {
+    call_.complete();
+    for (std::size_t i = 0; i < call_.operation().tensors.size(); ++i) {
+      if (call_.operation().tensors[i].elements != api::Elements::kFloats) continue;
+      call_.tensor_at(i).type = value_named<api::DataType>(type).value();
+    }
   }
-  const api::Kernel& kernel = kernel_for(call, on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu);
-  return {kernel.workspace_bytes(call, Pass::kForward), kernel.info().workspace_budget};
-}
+
+  std::size_t bytes() const { return kernel_.workspace_bytes(call_, Pass::kForward); }
+  std::size_t budget() const { return kernel_.info().workspace_budget; }
+
+  /// The formula for any batch, as a sum of products of sizes. Each has its factor.
+  std::vector<Term> terms() const {
+    using enum core::Count::Term;
+    const core::Count formula = kernel_.workspace_formula(call_).value();
+    std::vector<Term> terms{{{}, formula.factor(kFixed)}, {{"N"}, formula.factor(kUtterances)}};
+    if (call_.layout().name == "compact") {
+      terms.insert(terms.end(), {{{"N"}, formula.factor(kColumns)},
+                                 {{"packed_labels"}, formula.factor(kColumns)},
+                                 {{"packed_cells"}, formula.factor(kCells)}});
+    } else {
+      terms.insert(terms.end(), {{{"T"}, formula.factor(kFramesOfOne)},
+                                 {{"U"}, formula.factor(kColumnsOfOne)},
+                                 {{"N", "T"}, formula.factor(kFrames)},
+                                 {{"N", "U"}, formula.factor(kColumns)},
+                                 {{"N", "T", "U"}, formula.factor(kCells)}});
+    }
+    return terms;
+  }
+
+ private:
+  api::Call call_;
+  const api::Kernel& kernel_;
+};
 
 }  // namespace
 
@@ -283,7 +328,11 @@ void bind_call(nb::module_& module) {
       .def("finds_fault", &Call::finds_fault)
       .def("backward", &Call::backward);
   module.def("check_options", check_options);
-  module.def("probe_workspace", probe_workspace);
+  nb::class_<WorkspaceNeeds>(module, "WorkspaceNeeds")
+      .def(nb::init<std::string_view, bool, const nb::dict&, std::string_view>())
+      .def("bytes", &WorkspaceNeeds::bytes)
+      .def("budget", &WorkspaceNeeds::budget)
+      .def("terms", &WorkspaceNeeds::terms);
 }
 
 }  // namespace rnntlab::python

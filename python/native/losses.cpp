@@ -105,6 +105,7 @@ NB_MODULE(_losses, module) {
       module, "InputError", nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_RuntimeError)));
   module.def("describe", rnntlab::describe);
   module.attr("OTHER_START") = rnntlab::transcripts::kOtherStart;
+  module.attr("MAX_EXTENT") = rnntlab::kMaxExtent;
   module.def("split_boundary", rnntlab::split_boundary);
   module.def("are_plain", rnntlab::are_plain);
   rnntlab::python::bind_call(module);

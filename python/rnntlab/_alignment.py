@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _ctc, _rnnt
-from rnntlab._arguments import Lengths, for_alignment
+from rnntlab._arguments import Labels, Lengths, as_tensor, for_alignment
 from rnntlab._losses import InputError
 
 
@@ -20,12 +20,12 @@ class Alignment(NamedTuple):
 
 def align(
     scores: Tensor,
-    targets: Tensor,
+    targets: Labels,
     frame_lengths: Lengths,
     target_lengths: Lengths,
     *,
     op: str = "rnnt",
-    blank: int = 0,
+    blank: int | None = None,
     from_logits: bool = True,
     check: bool = True,
     topology: str = "regular",
@@ -34,8 +34,22 @@ def align(
     big_blank_durations: Sequence[int] | None = None,
     sigma: float = 0.0,
 ) -> Alignment:
-    """Each utterance's best path. The tensors are as for `rnnt_loss`, or for `ctc_loss` if `op` is "ctc"."""
-    arguments = for_alignment(scores), targets, frame_lengths, target_lengths, from_logits, blank
+    """Each utterance's best path. The tensors are as for `rnnt_loss`, or for `ctc_loss` if `op` is "ctc".
+
+    A transducer needs its `blank`, since the losses differ in their defaults. CTC's is class 0. With `check`, an
+    utterance that has no path raises an error.
+    """
+    if blank is None and op == "rnnt":
+        raise InputError("blank: give align the blank that you trained with; rnnt_loss's default is -1, the last class")
+    targets = as_tensor(targets)
+    arguments = (
+        for_alignment(scores),
+        targets,
+        frame_lengths,
+        target_lengths,
+        from_logits,
+        0 if blank is None else blank,
+    )
     variant = _rnnt.variant_of(topology, delay_penalty, hat, big_blank_durations, sigma)
     if op == "rnnt":
         found = _rnnt.loss.align(_rnnt.batch_of(*arguments, **variant), check)

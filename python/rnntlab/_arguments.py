@@ -8,18 +8,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rnntlab._loss import is_transformed
-from rnntlab._losses import InputError
+from rnntlab._losses import MAX_EXTENT, InputError
+from rnntlab._tracing import is_traced
 
 Lengths = Tensor | Sequence[int] | int
+Labels = Tensor | Sequence[int] | Sequence[Sequence[int]]
 
 _SCORE_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 _INDEX_TYPES = (torch.int32, torch.int64)
 
 
+def require_within_limits(name: str, tensor: Tensor, first_axis: int = 0) -> None:
+    """The library checks this too, but only after a cast has copied a view that may stand for terabytes."""
+    if not is_traced() and tensor.numel() > MAX_EXTENT and max(tensor.shape[first_axis:]) > MAX_EXTENT:
+        raise InputError(f"{name}: expected no axis longer than {MAX_EXTENT}, got shape {tuple(tensor.shape)}")
+
+
 def as_scores(scores: Tensor, ranks: tuple[int, ...], expected: str) -> Tensor:
     if scores.dim() not in ranks or scores.numel() == 0:
         raise InputError(f"scores: expected shape {expected} with no empty axis, got {tuple(scores.shape)}")
+    # Compact scores have a row for every cell of the batch.
+    require_within_limits("scores", scores, int(scores.dim() == 2 and 4 in ranks))
     if scores.dtype in _SCORE_TYPES:
         return scores
     if not scores.is_floating_point():
@@ -37,10 +46,14 @@ def common_type(first: Tensor, second: Tensor) -> torch.dtype:
     return first.dtype if first.dtype == second.dtype else torch.promote_types(first.dtype, second.dtype)
 
 
-def as_integers(values: Lengths, name: str, scores: Tensor) -> Tensor:
-    tensor = values if isinstance(values, Tensor) else torch.tensor(values)
+def as_tensor(values: Labels | Lengths | Sequence[float]) -> Tensor:
+    return values if isinstance(values, Tensor) else torch.tensor(values)
+
+
+def as_integers(values: Labels | Lengths, name: str, scores: Tensor) -> Tensor:
+    tensor = as_tensor(values)
     if tensor.dtype not in _INDEX_TYPES:
-        if tensor.is_floating_point() and tensor.numel() > 0:
+        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel() > 0:
             raise InputError(f"{name}: expected integers, got {tensor.dtype}")
         tensor = tensor.long()
     # A copy to the GPU need not be waited for; one to the CPU must be.
@@ -66,7 +79,16 @@ def as_padded_labels(labels: Tensor, utterances: int, width: int) -> Tensor:
     return torch.nn.functional.pad(labels, (0, width - labels.shape[1]), value=-1)
 
 
+def as_whole(name: str, value: int) -> int:
+    if isinstance(value, (int, torch.SymInt)):
+        return value
+    if not (math.isfinite(value) and value == int(value)):
+        raise InputError(f"{name}: expected a whole number, got {value}")
+    return int(value)
+
+
 def as_blank(blank: int, classes: int) -> int:
+    blank = as_whole("blank", blank)
     if not -classes <= blank < classes:
         raise InputError(f"blank: expected a class from 0 to {classes - 1}, or as many from the end, got {blank}")
     # Under torch.jit.trace the number of classes is a tensor.
@@ -92,7 +114,7 @@ def as_clamp(clamp: float) -> float:
 
 def longest_if_free(lengths: Lengths) -> int | None:
     """The longest length, if reading it neither waits for a GPU nor ties a traced graph to its value."""
-    if is_transformed() or (isinstance(lengths, Tensor) and not lengths.is_cpu):
+    if is_traced() or (isinstance(lengths, Tensor) and not lengths.is_cpu):
         return None
     return max(int(torch.as_tensor(lengths).max()), 0)
 
@@ -121,4 +143,5 @@ def changed(defaults: dict[str, Any], **options: Any) -> dict[str, Any]:
 
 
 def for_alignment(scores: Tensor) -> Tensor:
+    require_within_limits("scores", scores, int(scores.dim() == 2))
     return scores.detach().float() if scores.dtype == torch.float64 else scores.detach()

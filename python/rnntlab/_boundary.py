@@ -5,19 +5,20 @@ import warnings
 from torch import Tensor
 
 from rnntlab import _losses
-from rnntlab._arguments import as_integers
-from rnntlab._loss import needs_operators
+from rnntlab._arguments import as_integers, as_tensor
 from rnntlab._losses import InputError
+from rnntlab._tracing import needs_operators
 from rnntlab._utterances import other_start_fault
 
 
 def lengths_of(boundary: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     """The frames and the labels, beside the scores. A row that starts elsewhere gets frames that the kernels refuse."""
     utterances = scores.shape[0]
+    boundary = as_integers(boundary, "boundary", scores)
     if boundary.shape != (utterances, 4):
         raise InputError(f"boundary: expected shape ({utterances}, 4), got {tuple(boundary.shape)}")
-    boundary = as_integers(boundary, "boundary", scores)
     if needs_operators(boundary):
+        boundary = boundary.long()
         return boundary[:, 3].masked_fill(boundary[:, :2].any(1), _losses.OTHER_START), boundary[:, 2].contiguous()
     return _losses.split_boundary(boundary)
 
@@ -25,7 +26,7 @@ def lengths_of(boundary: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
 def width_for_paths(boundary: Tensor, width: int, most_frames: int, most_labels: int) -> int:
     """A regular path needs ranges that can take all its labels in its frames. This waits for the GPU."""
     least = width
-    for n, (first_label, first_frame, labels, frames) in enumerate(boundary.tolist()):
+    for n, (first_label, first_frame, labels, frames) in enumerate(as_tensor(boundary).tolist()):
         if first_label or first_frame:
             raise InputError(other_start_fault(n))
         if not (0 <= labels <= most_labels and 1 <= frames <= most_frames):

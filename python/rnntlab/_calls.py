@@ -4,6 +4,7 @@ Every tensor of a batch is already on one device. A small batch spends more time
 every call needs is done in native/call.cpp.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,8 @@ from torch import Tensor
 from rnntlab import _losses
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
-from rnntlab._losses import Pass
+from rnntlab._losses import InputError, Pass
+from rnntlab._path_faults import path_fault
 from rnntlab._utterances import Utterance, raise_if_bad, utterances
 
 
@@ -27,7 +29,7 @@ class Calls:
     """Without one, the operation takes no float64."""
     takes_transposed: bool = False
     settings: Callable[[], dict[str, Any]] | None = None
-    """Options of float32 calls that follow PyTorch's settings. They are read for each pass, as its own kernels do."""
+    """Options of float32 calls that follow PyTorch's settings. A backward follows its forward's."""
 
     def takes_strides_of(self, tensor: Tensor) -> bool:
         """Whether the kernels read this input where it lies, and so can write its gradient with the same strides."""
@@ -75,6 +77,14 @@ class Calls:
             )
         call = self.call(batch.options, batch.first)
         return call.backward((*batch.tensors.values(), workspace), weights, needed, False)
+
+    def require_paths(self, batch: Batch, path_scores: Tensor) -> None:
+        """For a batch whose lengths and labels are good. It waits for the device."""
+        for n, score in enumerate(path_scores.tolist()):
+            if not math.isfinite(score):
+                own = self._utterances(batch)[n]
+                fault = path_fault(self.description.name, batch.options, own.frames, own.labels, score)
+                raise InputError(f"utterance {n} {fault}")
 
     def _utterances(self, batch: Batch) -> list[Utterance]:
         return list(utterances(batch, self.description.sizes(batch), self.description.fewest_frames))

@@ -10,8 +10,9 @@ from rnntlab._arguments import Lengths, as_blank, as_input, as_integers, as_leng
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
-from rnntlab._loss import Loss, is_transformed
+from rnntlab._loss import Loss
 from rnntlab._losses import InputError
+from rnntlab._tracing import is_capturing, is_traced
 from rnntlab._utterances import Utterance
 
 
@@ -35,7 +36,7 @@ def _pad_concatenated(labels: Tensor, counts: Tensor, width: int) -> Tensor:
 
 
 def _may_wait_for(tensor: Tensor) -> bool:
-    return not (is_transformed() or tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()))
+    return not (is_traced() or tensor.is_meta or is_capturing(tensor))
 
 
 def batch_of(

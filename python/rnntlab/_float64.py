@@ -1,7 +1,7 @@
 """Float64 scores go to the reference, on the CPU and one utterance at a time. That is slow, and meant for gradcheck."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +13,11 @@ from rnntlab._utterances import Utterance, has_ranges
 
 # This file and `Reference.rows` apply these. The reference refuses any other option that it does not know.
 _OPTIONS_APPLIED_HERE = ("layout", "U", "clamp", "zero_infinity", "norm_by_times")
+
+
+def has_bonus(options: dict[str, Any], frames: Any, labels: Any) -> Any:
+    """Whether a delay penalty can bring a cost below 0, where otherwise only rounding could. It takes tensors too."""
+    return (frames > 1) & (labels > 0) & (options.get("delay_penalty", 0) > 0)
 
 
 def _joined_scores(batch: Batch) -> Tensor:
@@ -40,14 +45,19 @@ class Reference(NamedTuple):
             torch.get_num_threads(),
         )
 
-    def costs(self, batch: Batch, utterances: Iterable[Utterance]) -> Tensor:
+    def costs(self, batch: Batch, utterances: list[Utterance]) -> Tensor:
         scores = _joined_scores(batch)
         costs = [math.nan if own.fault else self._cost(batch, scores, n, own, None) for n, own in enumerate(utterances)]
+        if batch.options.get("input", "logits") == "logits":
+            costs = [
+                0.0 if cost <= 0 and not has_bonus(batch.options, own.frames, len(own.labels)) else cost
+                for cost, own in zip(costs, utterances, strict=True)
+            ]
         if batch.options.get("zero_infinity"):
             costs = [0.0 if cost == math.inf else cost for cost in costs]
         return batch.first.new_tensor(costs)
 
-    def gradients(self, batch: Batch, utterances: Iterable[Utterance], weights: Tensor) -> dict[str, Tensor]:
+    def gradients(self, batch: Batch, utterances: list[Utterance], weights: Tensor) -> dict[str, Tensor]:
         scores = _joined_scores(batch)
         whole = scores.new_zeros(scores.shape)
         limit = batch.options.get("clamp") or math.inf

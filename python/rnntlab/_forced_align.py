@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from rnntlab import _ctc
-from rnntlab._arguments import Lengths, as_scores, for_alignment
+from rnntlab._arguments import Labels, Lengths, as_scores, as_tensor, as_whole, for_alignment
 from rnntlab._losses import InputError
 
 
 def forced_align(
     log_probs: Tensor,
-    targets: Tensor,
+    targets: Labels,
     input_lengths: Lengths | None = None,
     target_lengths: Lengths | None = None,
     blank: int = 0,
@@ -23,11 +23,12 @@ def forced_align(
 ) -> tuple[Tensor, Tensor]:
     """As torchaudio.functional.forced_align, for a whole batch: each frame's class, and that class's log-prob.
 
-    `log_probs` is (N, T, V) and `targets` (N, L). Both results are (N, T). They hold -1 and NaN in the padding, and
-    throughout an utterance that has too few frames for its targets.
+    `log_probs` is (N, T, V) and `targets` (N, L). Both results are (N, T). They hold -1 and NaN in the padding. An
+    utterance that has no path raises an error or, without `check`, holds them throughout.
     """
     scores = as_scores(for_alignment(log_probs), (3,), "(N, T, V)")
     utterances, frames, _ = scores.shape
+    targets = as_tensor(targets)
     if targets.dim() != 2 or targets.shape[0] != utterances:
         raise InputError(f"targets: expected shape ({utterances}, L), got {tuple(targets.shape)}")
     lengths = [
@@ -53,12 +54,15 @@ def token_spans(path: Tensor, scores: Tensor, blank: int = 0) -> TokenSpans:
 
     The scores are log-probs. One utterance may also be given alone, as (T). The size of the result waits for the GPU.
     """
+    path, scores, blank = as_tensor(path), as_tensor(scores), as_whole("blank", blank)
+    scores = scores if scores.is_floating_point() else scores.float()
     if path.dim() not in (1, 2) or path.shape != scores.shape:
         raise InputError(
             f"path and scores: expected one shape, (N, T) or (T), got {tuple(path.shape)} and {tuple(scores.shape)}"
         )
     if blank < 0:
         raise InputError(f"blank: expected its class, since a path does not show how many there are, got {blank}")
+    _require_log_probs(scores[path >= 0])
     is_token = (path != blank) & (path >= 0)
     changes = torch.nn.functional.pad(path[..., 1:] != path[..., :-1], (1, 1), value=True)
     begins, finishes = is_token & changes[..., :-1], is_token & changes[..., 1:]
@@ -73,9 +77,22 @@ def token_spans(path: Tensor, scores: Tensor, blank: int = 0) -> TokenSpans:
         )[..., :most]
 
     starts, ends = at_each_token(begins, frames), at_each_token(finishes, frames + 1)
-    running = torch.nn.functional.pad(torch.where(is_token, scores.double().exp(), 0).cumsum(-1), (1, 0))
-    means = (running.gather(-1, ends.clamp(min=0)) - running.gather(-1, starts.clamp(min=0))) / (ends - starts)
-    return TokenSpans(starts, ends, means.masked_fill(starts < 0, math.nan).to(scores.dtype))
+    confidences = scores.new_full(starts.shape, math.nan)
+    if most > 0:
+        # Each token is summed by itself. A running sum would lose a small one, and pass NaN on to all the later ones.
+        probabilities = scores[is_token].double().clamp(max=0).exp()
+        means = torch.segment_reduce(probabilities, "mean", lengths=(ends - starts)[starts >= 0], unsafe=True)
+        confidences[starts >= 0] = means.to(scores.dtype)
+    return TokenSpans(starts, ends, confidences)
+
+
+def _require_log_probs(scores: Tensor) -> None:
+    rounding = 1e-4
+    if scores.numel() and ((scores > rounding).any() | (scores > 0).all()):
+        raise InputError(
+            f"scores: token_spans takes log-probs, and one is {float(scores[scores > 0].max()):.3g}, which is above 0; "
+            "give it the scores of forced_align as they are, with no exp()"
+        )
 
 
 class StreamedAlignment(NamedTuple):

@@ -14,6 +14,7 @@ from rnntlab._arguments import (
     as_ranges,
     as_type,
     common_type,
+    require_within_limits,
 )
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
@@ -33,7 +34,6 @@ _HAS_FP32_PRECISION = hasattr(torch.backends, "fp32_precision")
 
 loss = Loss(
     Calls(Description.of("joiner"), settings=_settings),
-    model_sizes=("H", "V", "R"),
     variant={"topology": "modified"},
 )
 
@@ -46,6 +46,7 @@ def _require_shape(name: str, tensor: Tensor, axes: str, wanted: tuple[int | Non
         known = [f"{axis} = {size}" for axis, size in zip(axes, wanted, strict=True) if size is not None]
         expected = f"({', '.join(axes)}) with {', '.join(known) or 'no empty axis'}"
         raise InputError(f"{name}: expected shape {expected}, got {tuple(tensor.shape)}")
+    require_within_limits(name, tensor)
     if not tensor.is_floating_point():
         raise InputError(f"{name}: expected floats, got {tensor.dtype}")
     if tensor.device != device:
@@ -56,9 +57,10 @@ def _in_one_type(encoder: Tensor, predictor: Tensor, weight: Tensor, bias: Tenso
     """Float32 parameters stay as they are. The kernels round them, and so their gradients keep their precision."""
     device = encoder.device.type
     dtype = common_type(encoder, predictor)
-    if device != "meta" and torch.is_autocast_enabled(device):
+    # Autocast leaves float64 alone.
+    if device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
         dtype = torch.get_autocast_dtype(device)
-        weight = weight if weight.dtype == torch.float32 else weight.to(dtype)
+        weight = weight if weight.dtype in (torch.float32, torch.float64) else weight.to(dtype)
     if dtype not in (torch.float32, torch.float16, torch.bfloat16):
         raise InputError(f"encoder and predictor: expected float32, float16 or bfloat16, got {dtype}")
     if weight.dtype not in (dtype, torch.float32):

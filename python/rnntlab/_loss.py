@@ -1,5 +1,7 @@
 """Chooses how a loss is run: directly where nothing watches the call, and otherwise through its operators."""
 
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,26 +9,12 @@ import torch
 from torch import Tensor
 
 from rnntlab import _losses
-from rnntlab._autograd import is_in_forward_mode
 from rnntlab._calls import Calls
 from rnntlab._description import Batch
+from rnntlab._inplace import may_be_overwritten
 from rnntlab._losses import InputError, Pass
 from rnntlab._operators import Operators, empty_costs
-
-
-def is_transformed() -> bool:
-    """Whether something traces or transforms the running code. It must then not read a tensor's values."""
-    return (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
-        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    )
-
-
-def needs_operators(*tensors: Tensor) -> bool:
-    """If not, PyTorch's dispatcher would only double the call's time."""
-    return is_transformed() or is_in_forward_mode() or not _losses.are_plain(tensors)
+from rnntlab._tracing import is_traced, needs_operators
 
 
 def reduce(costs: Tensor, reduction: str) -> Tensor:
@@ -40,37 +28,16 @@ def _is_worth_deferring_for(scores: Tensor) -> bool:
     return scores.is_cuda
 
 
-def _storage_users(tensor: Tensor) -> int:
-    storage = tensor.untyped_storage()
-    return int(torch._C._storage_Use_Count(storage._cdata))
-
-
-_LONE_USERS = _storage_users(torch.empty(1, device="cpu"))
-
-
-def _may_be_overwritten(tensor: Tensor) -> bool:
-    """Whether nothing else is known to need this tensor's memory: no other view of it, and not its own backward.
-
-    Autograd's version counters are not enough. Under checkpointing or any saved-tensor hook it does not check them, and
-    tanh or log_softmax would then read our gradient as their own saved output.
-    """
-    owners = [tensor] if tensor._base is None else [tensor, tensor._base]
-    # A hook may keep the very tensor that it was given, which adds no user of the storage.
-    is_saved_output = any(hasattr(type(owner.grad_fn), "_raw_saved_result") for owner in owners)
-    return not is_saved_output and _storage_users(tensor) == _LONE_USERS + len(owners) - 1
-
-
 class Loss:
     def __init__(
         self,
         calls: Calls,
         optional_sizes: tuple[str, ...] = (),
-        model_sizes: tuple[str, ...] = (),
         variant: dict[str, Any] | None = None,
     ) -> None:
         """`variant` has options under which the workspace follows another formula than by default."""
         self.calls = calls
-        self.operators = Operators(calls, optional_sizes, model_sizes, variant or {})
+        self.operators = Operators(calls, optional_sizes, variant or {})
 
     def costs(
         self, batch: Batch, check: bool, reduction: str = "none", inplace: bool = False, defers: bool = False
@@ -87,14 +54,17 @@ class Loss:
         # `_Direct` runs only the kernels, which take no float64.
         if needs_operators(*tensors) or first.dtype == torch.float64:
             operator = self.operators.checked_forward if check else self.operators.forward
-            costs, *reports, _ = operator(*tensors, **batch.options, formula=self.operators.formula)
+            costs, *reports, _ = operator(
+                *tensors, **batch.options, formula=self.operators.formula if is_traced() else 0
+            )
             return reduce(costs, reduction), *reports
         if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
             costs, *reports, _ = self.calls.run(Pass.COSTS, batch, check)
             return reduce(costs, reduction), *reports
         call = self.calls.call(batch.options, first)
         # A parameter must outlive its step.
-        step = _Step(self, call, batch.options, check, reduction, inplace and type(first) is Tensor)
+        overwriting = threading.Lock() if inplace and type(first) is Tensor else None
+        step = _Step(self, call, batch.options, check, reduction, overwriting)
         outputs: tuple[Tensor, ...] = _apply_direct(step, *tensors)
         if call.has_pending_check():
             step.defers = defers and _is_worth_deferring_for(first)
@@ -118,7 +88,8 @@ class _Step:
     options: dict[str, Any]
     check: bool
     reduction: str
-    inplace: bool
+    overwriting: "threading.Lock | None"
+    """With `inplace`. One thread must not read the scores while another writes over them."""
     utterances: int = 0
     defers: bool = False
     is_overwritten: bool = False
@@ -144,31 +115,35 @@ class _Direct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weights: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
         step: _Step = ctx.step
-        if step.is_overwritten:
-            raise RuntimeError(
-                "rnntlab: with inplace=True the first backward overwrote the scores, so there can be no second"
-            )
-        calls, saved, needed = step.loss.calls, ctx.saved_tensors, ctx.needs_input_grad[1:]
-        first = saved[0]
-        # This waits only until the GPU has reached the start of the forward.
-        if step.defers and step.call.finds_fault():
-            calls.finish_check(step.batch(saved), step.call)
-        if weights is None:
-            weights = empty_costs(step.batch(saved)).zero_()
-        elif step.reduction == "mean":
-            weights = weights / step.utterances
-        # With gradients enabled here, a second derivative may follow, and it is the operator that refuses one.
-        if torch.is_grad_enabled() or needs_operators(weights):
-            return None, *step.loss.operators.gradients(
-                step.batch(saved), saved[-1], weights.expand(step.utterances), needed
-            )
-        step.is_overwritten = step.inplace and calls.takes_strides_of(first) and _may_be_overwritten(first)
-        call = calls.call(step.options, first) if calls.settings else step.call
-        gradients = call.backward(saved, weights, needed, step.is_overwritten)
-        if step.is_overwritten:
-            # Anything that saved this very tensor for its own backward now raises, and does not read the gradient.
-            torch.autograd.graph.increment_version(first)
-        return None, *gradients
+        if step.overwriting is None:
+            return None, *_gradients(ctx, step, weights)
+        with step.overwriting:
+            return None, *_gradients(ctx, step, weights)
+
+
+def _gradients(ctx: Any, step: _Step, weights: Tensor | None) -> Sequence[Tensor | None]:
+    if step.is_overwritten:
+        raise RuntimeError(
+            "rnntlab: with inplace=True the first backward overwrote the scores, so there can be no second"
+        )
+    calls, saved, needed = step.loss.calls, ctx.saved_tensors, ctx.needs_input_grad[1:]
+    first = saved[0]
+    # This waits only until the GPU has reached the start of the forward.
+    if step.defers and step.call.finds_fault():
+        calls.finish_check(step.batch(saved), step.call)
+    if weights is None:
+        weights = empty_costs(step.batch(saved)).zero_()
+    elif step.reduction == "mean":
+        weights = weights / step.utterances
+    # With gradients enabled here, a second derivative may follow, and it is the operator that refuses one.
+    if torch.is_grad_enabled() or needs_operators(weights, *saved):
+        return step.loss.operators.gradients(step.batch(saved), saved[-1], weights.expand(step.utterances), needed)
+    step.is_overwritten = step.overwriting is not None and calls.takes_strides_of(first) and may_be_overwritten(first)
+    gradients = step.call.backward(saved, weights, needed, step.is_overwritten)
+    if step.is_overwritten:
+        # Anything that saved this very tensor for its own backward now raises, and does not read the gradient.
+        torch.autograd.graph.increment_version(first)
+    return gradients
 
 
 # Function.apply first spends several microseconds on transforms, and `needs_operators` has ruled those out.

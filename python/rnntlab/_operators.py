@@ -6,13 +6,14 @@ An operation such as rnnt gets these, with its inputs as positional arguments an
     rnnt_backward(inputs, workspace, weights, *, options, frozen) -> a gradient for each input that has one
     rnnt_align(inputs, *, options) -> (frames, path_scores, any details)
 
-`frozen` lists, with commas, the inputs whose gradients are not wanted. Theirs come back empty. The keyword `formula`
-changes nothing but the key under which a compiler caches its graph; see `formula_digest`.
+`frozen` lists, with commas, the inputs whose gradients are not wanted. Theirs come back empty. With the keyword
+`formula`, the workspace has the size that a compiler can work out, and not the exact one; see `formula_digest`.
 
 A tracer records the operator that ran on its example, and cannot know whether a backward will follow some later run.
 So the forward operator has no cheaper form for costs alone: every workspace that it returns is ready for a backward.
 
 The forward and the alignment each have a twin, such as rnnt_checked_forward, that raises an error for a bad utterance.
+The alignment's also raises one for an utterance with no path.
 That takes a wait for the GPU, so the twin is tagged to keep compilers from putting it in a CUDA graph.
 """
 
@@ -27,7 +28,8 @@ from rnntlab._autograd import autograd_kernel, refuse_second_derivative
 from rnntlab._calls import Calls
 from rnntlab._description import Batch
 from rnntlab._losses import Pass
-from rnntlab._workspace import formula_digest, workspace_bound
+from rnntlab._tracing import is_capturing
+from rnntlab._workspace import bounded_bytes, exact_bytes, formula_digest
 
 library = torch.library.Library("rnntlab", "DEF")
 
@@ -60,11 +62,8 @@ def _map_slices(operator: Any, info: Any, dimensions: tuple[int | None, ...], *t
 
 
 class Operators:
-    def __init__(
-        self, calls: Calls, optional_sizes: tuple[str, ...], model_sizes: tuple[str, ...], variant: dict[str, Any]
-    ) -> None:
-        """A caller may give the `optional_sizes` as options. The `model_sizes` are not followed symbolically."""
-        self._model_sizes = model_sizes
+    def __init__(self, calls: Calls, optional_sizes: tuple[str, ...], variant: dict[str, Any]) -> None:
+        """A caller may give the `optional_sizes` as options."""
         self._calls = calls
         self._description = calls.description
         keywords = [_keyword(name, default) for name, default in self._description.defaults.items()]
@@ -125,13 +124,13 @@ class Operators:
         named.pop("formula", None)
         return Batch(dict(zip(self._description.inputs, tensors, strict=False)), named)
 
-    def _forward(self, check: bool, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    def _forward(self, check: bool, *tensors: Tensor, formula: int = 0, **options: Any) -> tuple[Tensor, ...]:
         batch = self._batch(tensors, options)
-        return self._calls.run(Pass.FORWARD, batch, check, self.workspace_bytes(batch))
+        return self._calls.run(Pass.FORWARD, batch, check, self._workspace_bytes(batch, formula))
 
-    def _empty_forward(self, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    def _empty_forward(self, *tensors: Tensor, formula: int = 0, **options: Any) -> tuple[Tensor, ...]:
         batch = self._batch(tensors, options)
-        workspace = batch.first.new_empty(self.workspace_bytes(batch), dtype=torch.uint8)
+        workspace = batch.first.new_empty(self._workspace_bytes(batch, formula), dtype=torch.uint8)
         return empty_costs(batch), *self._empty(batch, self._description.reports), workspace
 
     def _empty(self, batch: Batch, types: dict[str, str]) -> tuple[Tensor, ...]:
@@ -162,7 +161,11 @@ class Operators:
         return self._as_result(batch, gradients)
 
     def _align(self, check: bool, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
-        return self._calls.run(Pass.ALIGN, self._batch(tensors, options), check)[:-1]
+        batch = self._batch(tensors, options)
+        frames, path_scores, *details, _ = self._calls.run(Pass.ALIGN, batch, check)
+        if check and not is_capturing(path_scores):
+            self._calls.require_paths(batch, path_scores)
+        return frames, path_scores, *details
 
     def _empty_alignment(self, *tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
         return self._empty(self._batch(tensors, options), self._description.alignment)
@@ -186,5 +189,5 @@ class Operators:
         gradients = dict(zip(differentiable, (result,) if isinstance(result, Tensor) else result, strict=True))
         return [None if name in frozen else gradients.get(name) for name in inputs]
 
-    def workspace_bytes(self, batch: Batch) -> int:
-        return workspace_bound(self._description, batch, self._model_sizes)
+    def _workspace_bytes(self, batch: Batch, formula: int) -> int:
+        return (bounded_bytes if formula else exact_bytes)(self._description, batch)

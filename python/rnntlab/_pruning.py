@@ -1,5 +1,6 @@
 """The three operations of pruned RNN-T: the simple loss, the choice of ranges, and the pruned loss."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor
 from rnntlab import _losses, _rnnt
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
-from rnntlab._float64 import Reference
-from rnntlab._loss import Loss, needs_operators, reduce
+from rnntlab._float64 import Reference, has_bonus
+from rnntlab._loss import Loss, reduce
 from rnntlab._operators import library
+from rnntlab._tracing import needs_operators
 from rnntlab._utterances import Utterance
 
 
@@ -18,25 +20,44 @@ def _rows_in_ranges(tensor: Tensor, n: int, utterance: Utterance) -> Tensor:
     return tensor[n, : utterance.frames]
 
 
-simple = Loss(Calls(Description.of("simple")), model_sizes=("V",))
+simple = Loss(Calls(Description.of("simple")))
 pruned = Loss(
     Calls(Description.of("pruned"), reference=Reference(_losses.solve_transducer, _rows_in_ranges)),
-    model_sizes=("R",),
 )
+
+
+def _without_padding(scores: Tensor, lengths: Tensor) -> Tensor:
+    """Padding gets no gradient, but autograd would multiply that 0 by any NaN in it."""
+    return torch.where((torch.arange(scores.shape[1], device=scores.device) < lengths[:, None])[..., None], scores, 0)
+
+
+def _log_softmax(scores: Tensor) -> Tensor:
+    """A row of -inf stays so, as in the kernels."""
+    is_masked = (scores == -math.inf).all(-1, keepdim=True)
+    return scores.masked_fill(is_masked, 0).log_softmax(-1).masked_fill(is_masked, -math.inf)
+
+
+def _log_unigram(lm: Tensor) -> Tensor:
+    unigram = _log_softmax(lm).exp().mean((0, 1))
+    return unigram.masked_fill(unigram == 0, 1).log().masked_fill(unigram == 0, -math.inf)
 
 
 def simple_in_float64(batch: Batch, check: bool, reduction: str, with_occupancies: bool) -> tuple[Tensor, ...]:
     """What `simple.costs` gives. Unlike the kernels it builds all the log-probs, so it is for small batches."""
     tensors, options = dict(batch.tensors), dict(batch.options)
-    am, lm = tensors.pop("am")[:, :, None], tensors.pop("lm")[:, None]
+    frames, counts, padded_lm = tensors["frame_lengths"], tensors["label_lengths"], tensors.pop("lm")
+    am, lm = _without_padding(tensors.pop("am"), frames)[:, :, None], _without_padding(padded_lm, counts + 1)[:, None]
     lm_only, am_only = options.pop("lm_only_scale"), options.pop("am_only_scale")
-    log_probs = (1 - lm_only - am_only) * (am + lm).log_softmax(-1)
+    joint, joint_scale = _log_softmax(am + lm), 1 - (lm_only + am_only)
+    # A term with a scale of 0 is left out, since 0 times -inf would be NaN. Its own NaN still counts.
+    log_probs = joint_scale * (joint if joint_scale > 0 else joint.masked_fill(joint == -math.inf, 0))
     if lm_only:
-        log_probs = log_probs + lm_only * lm.log_softmax(-1)
+        log_probs = log_probs + lm_only * _log_softmax(lm)
     if am_only:
-        log_probs = log_probs + am_only * (am + lm.softmax(-1).mean((0, 1, 2)).log()).log_softmax(-1)
+        log_probs = log_probs + am_only * _log_softmax(am + _log_unigram(padded_lm))
     whole = Batch({"scores": log_probs, **tensors}, {**options, "input": "log-probs"})
     (costs,) = _rnnt.loss.costs(whole, check)
+    costs = costs + (0 - costs.detach()).clamp(min=0).masked_fill(has_bonus(options, frames, counts), 0)
     if not with_occupancies:
         return (reduce(costs, reduction),)
     posteriors, *_ = _rnnt.loss.calls.backward(whole, costs, torch.full_like(costs, -1), (True, False, False, False))

@@ -15,14 +15,16 @@ from rnntlab._arguments import (
     as_lengths,
     as_padded_labels,
     as_scores,
+    as_whole,
     changed,
     longest_if_free,
 )
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
-from rnntlab._loss import Loss, is_transformed
+from rnntlab._loss import Loss
 from rnntlab._losses import InputError
+from rnntlab._tracing import is_traced
 from rnntlab._utterances import Utterance
 
 
@@ -61,9 +63,9 @@ def batch_of(
         if labels.dim() != 1:
             raise InputError(f"labels: compact scores need them concatenated, got shape {tuple(labels.shape)}")
         options["layout"] = "compact"
-        bound = longest_if_free(label_lengths) if max_labels is None else max_labels
+        bound = longest_if_free(label_lengths) if max_labels is None else as_whole("max_target_length", max_labels)
         if bound is not None:
-            options["U"] = (bound if is_transformed() else min(bound, labels.shape[0])) + 1
+            options["U"] = (bound if is_traced() else min(bound, labels.shape[0])) + 1
     return Batch({"scores": scores, "labels": labels, "frame_lengths": frames, "label_lengths": counts}, options)
 
 

@@ -19,21 +19,24 @@ from rnntlab._arguments import (
     as_type,
     common_type,
 )
+from rnntlab._autograd import is_in_forward_mode
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
-from rnntlab._loss import Loss, needs_operators
+from rnntlab._loss import Loss
 from rnntlab._losses import InputError
+from rnntlab._tracing import is_traced
 
 loss = Loss(
     Calls(Description.of("tdt"), reference=Reference(_losses.solve_transducer, _rnnt.rows_of)),
-    model_sizes=("D",),
 )
 
 
 def _are_slices_of_one(tokens: Tensor, durations: Tensor) -> bool:
     """Whether each row of durations follows its row of tokens in memory, with nothing else between the rows."""
-    if tokens.is_contiguous() or needs_operators(tokens, durations) or tokens.dtype != durations.dtype:
+    if tokens.is_contiguous() or tokens.dtype != durations.dtype:
+        return False
+    if is_traced() or is_in_forward_mode() or not _losses.are_plain((tokens, durations)):
         return False
     whole = torch.empty(*tokens.shape[:3], tokens.shape[3] + durations.shape[3], device="meta")
     return (
@@ -83,6 +86,8 @@ def batch_of(
         if duration_scores.shape != wanted or duration_scores.device != scores.device:
             got = f"{tuple(duration_scores.shape)} on {duration_scores.device}"
             raise InputError(f"duration_logits: expected shape {wanted} on {scores.device}, got {got}")
+        if not duration_scores.is_floating_point():
+            raise InputError(f"duration_logits: expected floats, got {duration_scores.dtype}")
         if _are_slices_of_one(scores, duration_scores):
             scores, duration_scores = _Rejoin.apply(scores, duration_scores), None  # type: ignore[no-untyped-call]
         else:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _tdt
-from rnntlab._arguments import Lengths, as_clamp, as_fastemit, as_padded_labels, for_alignment
+from rnntlab._arguments import Lengths, as_clamp, as_fastemit, as_padded_labels, as_tensor, for_alignment
 
 
 def tdt_loss(
@@ -75,13 +75,13 @@ def tdt_align(
     fused_log_softmax: bool = True,
     check: bool = True,
 ) -> TDTAlignment:
-    """Each utterance's best path. The arguments are as for `tdt_loss`."""
+    """Each utterance's best path. The arguments are as for `tdt_loss`, and `check` also requires a path."""
     scores = for_alignment(logits), None if duration_logits is None else for_alignment(duration_logits)
     batch = _tdt.batch_of(
         *scores, targets, frame_lengths, target_lengths, fused_log_softmax, blank, durations, sigma=float(sigma)
     )
     found = _tdt.loss.align(batch, check)
-    frames, taken = (as_padded_labels(found[name], *targets.shape) for name in ("frames", "token_durations"))
+    frames, taken = (as_padded_labels(found[name], *as_tensor(targets).shape) for name in ("frames", "token_durations"))
     return TDTAlignment(frames, taken, found["path_scores"])
 
 

@@ -22,7 +22,9 @@ def _call(
     options.pop("fastemit_lambda" if rank == 3 else "norm_by_times", None)
     if rank == 2:
         options.update(layout="compact", U=max_labels + 1)
-    operator = getattr((_ctc if rank == 3 else _rnnt).loss.operators, f"checked_{name}" if check else name)
+    operators = (_ctc if rank == 3 else _rnnt).loss.operators
+    options["formula"] = operators.formula
+    operator = getattr(operators, f"checked_{name}" if check else name)
     return cast(tuple[Tensor, Tensor], operator(*tensors, input=as_input(logits), blank=blank, **options)[:2])
 
 

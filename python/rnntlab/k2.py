@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rnntlab import _pruning, _rnnt
-from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, common_type
+from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, as_whole, common_type
 from rnntlab._boundary import lengths_of, width_for_paths
 from rnntlab._description import Batch
 from rnntlab._losses import InputError
@@ -165,6 +165,7 @@ def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Tensor, s_
     if px_grad.dim() != 3 or px_grad.shape[:2] != (utterances, columns - 1) or px_grad.shape[2] - frames not in (0, 1):
         expected = f"({utterances}, {columns - 1}, {frames} or {frames + 1})"
         raise InputError(f"px_grad: expected shape {expected}, got {tuple(px_grad.shape)}")
+    s_range = as_whole("s_range", s_range)
     is_regular = px_grad.shape[2] > frames
     lengths, counts = lengths_of(boundary, py_grad)
     if s_range < 1 and not is_regular:
@@ -212,8 +213,9 @@ def rnnt_loss_pruned(
 ) -> Tensor:
     """The loss over the paths that stay in the ranges. logits[n, t, j] belongs to the cell (t, ranges[n, t, j])."""
     logits = as_scores(logits, (4,), "(N, T, s_range, V)")
+    ranges = as_ranges(ranges, logits)
     if ranges.shape != logits.shape[:3]:
         raise InputError(f"ranges: expected shape {tuple(logits.shape[:3])}, got {tuple(ranges.shape)}")
-    tensors = {"scores": logits, **_transcripts(symbols, boundary, logits), "ranges": as_ranges(ranges, logits)}
+    tensors = {"scores": logits, **_transcripts(symbols, boundary, logits), "ranges": ranges}
     options = {**_lattice(termination_symbol, logits, rnnt_type, delay_penalty), "hat": bool(use_hat_loss)}
     return _pruning.pruned.costs(Batch(tensors, options), check, reduction, defers=True)[0]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
+from rnntlab._arguments import as_tensor
 from rnntlab._losses import InputError
 
 __all__ = ["tdt_loss", "use_fused_loss"]
@@ -24,9 +25,9 @@ _ACTIVATIONS = {name: name for name in ("relu", "tanh", "sigmoid", "gelu", "silu
 def _reduce(costs: Tensor, target_lengths: Tensor, reduction: str) -> Tensor:
     """transformers' "mean" divides each cost by its labels, and its "mean_volume" divides their sum by all labels."""
     if reduction == "mean":
-        return (costs / target_lengths.to(costs)).mean()
+        return (costs / as_tensor(target_lengths).to(costs).reshape(-1)).mean()
     if reduction == "mean_volume":
-        return costs.sum() / target_lengths.to(costs).sum()
+        return costs.sum() / as_tensor(target_lengths).to(costs).sum()
     if reduction not in ("mean_batch", "sum", "none"):
         raise InputError(f"reduction: expected 'mean_volume', 'mean_batch', 'mean', 'sum' or 'none', got {reduction!r}")
     return costs if reduction == "none" else costs.sum() if reduction == "sum" else costs.mean()

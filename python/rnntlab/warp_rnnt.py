@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
+from rnntlab._arguments import as_tensor
 from rnntlab._loss import reduce
 
 __all__ = ["rnnt_loss"]
@@ -34,7 +35,7 @@ def rnnt_loss(
     if blank == -1:
         if log_probs.shape[-1] != 2:
             raise ValueError(f"blank=-1 means gathered log-probs with 2 columns, and these have {log_probs.shape[-1]}")
-        blank, labels = 0, torch.ones_like(labels)
+        blank, labels = 0, torch.ones_like(as_tensor(labels))
     costs = rnntlab.torch.rnnt_loss(
         log_probs,
         labels,
@@ -47,5 +48,5 @@ def rnnt_loss(
         check=check,
     )
     if average_frames:
-        costs = costs / frames_lengths.to(costs)
+        costs = costs / as_tensor(frames_lengths).to(costs).reshape(-1)
     return reduce(costs, reduction or "none")

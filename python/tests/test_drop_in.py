@@ -21,7 +21,7 @@ def test_a_ctc_utterance_may_have_no_frames(device, dtype):
     assert_close(costs, torch.tensor([0.693147, 0, 0]), 1e-6)
     assert gradient[:, 0].any() and not gradient[:, 1:].any()
     assert ctc_loss(log_probs, *rest, reduction="none")[1:].tolist() == [math.inf, 0]
-    frames, scores = align(log_probs, *rest, op="ctc")
+    frames, scores = align(log_probs, *rest, op="ctc", check=False)
     assert (frames.flatten().tolist(), scores[1:].tolist()) == ([0, -1, -1], [-math.inf, 0])
 
 

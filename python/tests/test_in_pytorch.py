@@ -1,13 +1,10 @@
 """The losses inside PyTorch's own machinery."""
 
-import random
-
 import pytest
 import torch
 from batches import assert_close, concatenated, ctc_batch, packed, rnnt_batch, with_gradient
-from rnntlab import _ctc, _losses, _rnnt, _workspace
+from rnntlab import _ctc, _rnnt
 from rnntlab.torch import ctc_loss, rnnt_loss
-from torch.fx.experimental.proxy_tensor import make_fx
 
 
 def both_losses(logits, *rest, check=False):
@@ -44,25 +41,6 @@ def test_opcheck(device, kind):
         assert set(torch.library.opcheck(operator, arguments, batch.options).values()) == {"SUCCESS"}
 
 
-def test_the_symbolic_workspace_covers_the_library(device):
-    draw = random.Random(0)
-    for _ in range(600):
-        utterances, frames, columns = (int(2 ** draw.uniform(0, most)) for most in (7, 9, 8))
-        module, shape, label_shape = draw.choice(
-            [
-                (_rnnt, (utterances, frames, columns, 1), (utterances, columns - 1)),
-                (_rnnt, (utterances * frames * columns, 1), (utterances * (columns - 1),)),
-                (_ctc, (frames, utterances, 1), (utterances, columns - 1)),
-            ]
-        )
-        scores = torch.empty(shape, dtype=torch.float16, device=device)
-        labels = torch.empty(label_shape, dtype=torch.int32, device=device)
-        lengths = torch.ones(utterances, dtype=torch.int32, device=device)
-        batch = module.batch_of(scores, labels, lengths, lengths, draw.random() < 0.5, 0, None)
-        needed = len(module.loss.calls.run(_losses.Pass.FORWARD, batch, False)[-1])
-        assert needed <= module.loss.operators.workspace_bytes(batch) < 1.5 * needed + 16384
-
-
 def test_compiles_whole_and_only_once_for_all_lengths(device):
     torch.compiler.reset()
     compiled = torch.compile(both_losses, fullgraph=True, dynamic=True)
@@ -73,15 +51,6 @@ def test_compiles_whole_and_only_once_for_all_lengths(device):
     batch[1][0, 0] = 0
     with pytest.raises(ValueError, match="utterance 0, position 0"):
         with_gradient(compiled, *batch, check=True)
-
-
-def test_a_graph_names_the_workspace_formula_that_it_was_traced_with(monkeypatch):
-    logits, *rest = rnnt_batch("cpu")
-    formula = _rnnt.loss.calls.description, {"topology": "modified"}
-    digest = _workspace.formula_digest(*formula)
-    assert f"formula = {digest}" in make_fx(lambda own: rnnt_loss(own, *rest))(logits).code
-    monkeypatch.setattr(_workspace, "_MOST_ARRAYS", 99)
-    assert _workspace.formula_digest(*formula) != digest
 
 
 def test_gives_shapes_on_the_meta_device():

@@ -1,9 +1,7 @@
-import random
-
 import pytest
 import torch
 from batches import assert_close, joiner_batch, unfused_loss
-from rnntlab import _joiner, _losses
+from rnntlab import _joiner
 from rnntlab.torch import JoinerLoss, joiner_loss
 
 
@@ -124,25 +122,6 @@ def test_an_argument_that_does_not_fit_is_named(device, index, change, message):
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         joiner_loss(*joiner_batch("cpu"), **{"blank": 0, "activation": "relu", **options})
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda"], ids=["host", "accelerator"])
-def test_the_symbolic_workspace_covers_the_library(device):
-    """Fake tensors have no memory, so this needs no GPU."""
-    draw = random.Random(0)
-    for _ in range(300):
-        sizes = {name: int(2 ** draw.uniform(0, most)) for name, most in zip("NTUHV", (9, 12, 10, 11, 16), strict=True)}
-        dtype, name = draw.choice([(torch.float32, "f32"), (torch.float16, "f16"), (torch.bfloat16, "bf16")])
-        shapes = _joiner.loss.calls.description.shapes["dense"]
-        with torch._subclasses.FakeTensorMode():
-            tensors = {
-                own: torch.empty(
-                    [sizes.get(size, 0) + offset for size, offset in shapes[own]], dtype=dtype, device=device
-                )
-                for own in _joiner.loss.calls.description.inputs
-            }
-        needed, _ = _losses.probe_workspace("joiner", device == "cuda", sizes, name)
-        assert needed <= _joiner.loss.operators.workspace_bytes(_joiner.Batch(tensors, {})), sizes
 
 
 @pytest.mark.parametrize(("classes", "activation"), [(100, "relu"), (200, "tanh"), (700, "relu")])

@@ -62,7 +62,7 @@ def test_inconsistent_input_gives_what_the_reference_gives(device, layout):
         assert got[0].isnan().tolist() == wanted[0].isnan().tolist()
         assert_close([own.nan_to_num(0, 1e9) for own in got], [own.nan_to_num(0, 1e9) for own in wanted])
         costs += got[0].tolist()
-        path_scores = align(scores, *rest, op=op, check=False).path_scores
+        path_scores = align(scores, *rest, op=op, blank=0, check=False).path_scores
         assert path_scores.isnan().tolist() == got[0].isnan().tolist()
         # A packed tensor that is too long is an error, though it spoils no cost.
         allowed = (ValueError,) if layout in ("compact", "concatenated") else ()
@@ -126,7 +126,7 @@ def test_too_few_packed_labels(device):
     batch = torch.zeros(8, 2, device=device), ones[:1].clone(), ones, ones
     assert rnnt_loss(*batch, blank=0, reduction="none", check=False).isnan().tolist() == [False, True, True, True]
     with pytest.raises(ValueError, match="there are 1 labels, but the label lengths add up to 4"):
-        align(*batch)
+        align(*batch, blank=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -164,7 +164,7 @@ def test_align_finds_a_planted_path(device):
     logits = torch.zeros(1, 6, 3, 4, device=device)
     logits[..., 0] = 5
     logits[0, 2, 0, 3] = logits[0, 4, 1, 1] = 20
-    frames, scores = align(logits, integers([[3, 1, -1]], device), [6], [2])
+    frames, scores = align(logits, integers([[3, 1, -1]], device), [6], [2], blank=0)
     assert frames.tolist() == [[2, 4, -1]]
     assert_close(scores, 6 * logits[0, 0, :1].log_softmax(-1)[:, 0])
 

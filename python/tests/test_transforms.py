@@ -3,8 +3,10 @@
 The table is LOSSES by ROUTES. A new loss adds its lines to LOSSES, and so meets every route.
 """
 
+import contextlib
 import functools
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import rnntlab.warp_rnnt
@@ -22,13 +24,14 @@ from batches import (
     transducer_batch,
     unfused_loss,
 )
-from rnntlab import k2
+from rnntlab import _inplace, k2
 from rnntlab.torch import ctc_loss, joiner_loss, rnnt_loss, tdt_loss
 from torch.autograd import forward_ad
 from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
 from torch.func import functionalize, grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp, vmap
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
+from torch.utils.flop_counter import FlopCounterMode
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 
@@ -182,6 +185,20 @@ def selectively(policy):
     return checkpointed(use_reentrant=False, context_fn=contexts)
 
 
+def counted_in(counts_forward):
+    """The forward and its recomputation then take different routes to the library."""
+
+    def route(f, x, *rest):
+        x = x.detach().requires_grad_()
+        with FlopCounterMode(display=False) if counts_forward else contextlib.nullcontext():
+            value = checkpoint(f, x, *rest, use_reentrant=False)
+        with contextlib.nullcontext() if counts_forward else FlopCounterMode(display=False):
+            value.backward()
+        return x.grad
+
+    return route
+
+
 def mapped(f):
     return vmap(f, (0, None, None, None))
 
@@ -223,6 +240,9 @@ ROUTES = {
     "checkpoint-reentrant": checkpointed(use_reentrant=True),
     "checkpoint-saving-all": selectively(CheckpointPolicy.MUST_SAVE),
     "checkpoint-saving-none": selectively(CheckpointPolicy.MUST_RECOMPUTE),
+    "checkpoint-counting-the-forward": counted_in(True),
+    "checkpoint-counting-the-backward": counted_in(False),
+    "hooks-that-negate-lazily": hooked(lambda own: torch._neg_view(-own) if own.is_floating_point() else own),
     "hooks": hooked(lambda tensor: tensor),
     "hooks-that-misalign": hooked(misaligned),
     "hooks-that-stride": hooked(strided),
@@ -352,6 +372,49 @@ def test_in_place_spares_an_output_that_only_its_own_hooks_saved(device):
     batch = rnnt_batch(device)
     got = backward(after(hooked_tanh, rnnt_loss, inplace=True), *batch)
     assert_close(got, backward(after(torch.tanh, rnnt_loss), *batch), 0)
+
+
+def test_in_place_spares_an_output_that_a_function_of_the_users_keeps(device):
+    class Tanh(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.output = x.tanh()
+            return ctx.output
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * (1 - ctx.output**2)
+
+    batch = rnnt_batch(device)
+    got = backward(after(Tanh.apply, rnnt_loss, inplace=True), *batch)
+    assert_close(got, backward(after(torch.tanh, rnnt_loss), *batch))
+
+
+def test_in_place_spares_the_scores_if_pytorch_renames_its_saved_outputs(monkeypatch):
+    monkeypatch.setattr(_inplace, "_saves_an_output", lambda _: False)
+    monkeypatch.setattr(_inplace, "_sees_saved_outputs", _inplace._sees_saved_outputs.__wrapped__)
+    logits, *rest = rnnt_batch("cpu")
+    scores = 2 * logits.requires_grad_()
+    rnnt_loss(scores, *rest, inplace=True).backward()
+    assert scores.equal(2 * logits)
+
+
+@pytest.mark.parametrize("name", ["joiner", "smoothed"])
+def test_threads_may_run_backwards_of_one_graph(name):
+    encoder, predictor = torch.randn(4, 60, 32, requires_grad=True), torch.randn(4, 20, 32)
+    labels = torch.randint(1, 32, (4, 19))
+    if name == "joiner":
+        inputs = encoder, predictor, torch.randn(32, 32), None, labels, [60] * 4, [19] * 4
+        costs = joiner_loss(*inputs, blank=0, activation="tanh", reduction="none")
+    else:
+        costs = k2.rnnt_loss_smoothed(predictor, encoder, labels, 0, reduction="none")
+
+    def gradient(weights):
+        return torch.autograd.grad(costs, encoder, weights, retain_graph=True)[0]
+
+    weights = torch.randn(40, 4)
+    with ThreadPoolExecutor(4) as pool:
+        assert torch.stack(list(pool.map(gradient, weights))).equal(torch.stack(list(map(gradient, weights))))
 
 
 def test_refuses_a_workspace_that_a_hook_has_converted(device):

@@ -1,0 +1,38 @@
+"""What is watching the running code, and so what that code may do."""
+
+import torch
+from torch import Tensor
+
+from rnntlab import _losses
+from rnntlab._autograd import is_in_forward_mode
+
+_KEYS = torch._C._TorchDispatchModeKey
+_TRACING_MODES = (_KEYS.FAKE, _KEYS.PROXY, _KEYS.FUNCTIONAL)
+
+
+def is_traced() -> bool:
+    """Whether something traces or transforms the running code. It must then not read a tensor's values.
+
+    A mode that only looks on, such as FlopCounterMode, does not count. Checkpointing may run a forward once under
+    such a mode and again without it, and both runs must save tensors of the same shapes.
+    """
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        or (_has_dispatch_mode() and any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES))
+    )
+
+
+def needs_operators(*tensors: Tensor) -> bool:
+    """If not, PyTorch's dispatcher would only double the call's time."""
+    return is_traced() or _has_dispatch_mode() or is_in_forward_mode() or not _losses.are_plain(tensors)
+
+
+def is_capturing(tensor: Tensor) -> bool:
+    """Whether work on this tensor goes into a CUDA graph, which cannot wait for it."""
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def _has_dispatch_mode() -> bool:
+    return torch._C._len_torch_dispatch_stack() > 0

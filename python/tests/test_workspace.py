@@ -1,0 +1,77 @@
+"""The library's formula for a workspace, which a traced graph uses in place of the exact size."""
+
+import random
+
+import pytest
+import torch
+from batches import rnnt_batch
+from rnntlab import _ctc, _joiner, _pruning, _rnnt, _tdt, _workspace
+from rnntlab._description import Batch
+from rnntlab.torch import joiner_loss, rnnt_loss
+from torch.fx.experimental.proxy_tensor import make_fx
+
+LOSSES = [
+    (_rnnt.loss, {}),
+    (_rnnt.loss, {"input": "log-probs"}),
+    (_rnnt.loss, {"layout": "compact"}),
+    (_rnnt.loss, {"layout": "compact", "topology": "modified"}),
+    (_rnnt.loss, {"big_blank_durations": (2, 3, 4)}),
+    (_ctc.loss, {}),
+    (_tdt.loss, {"durations": (0, 1, 2)}),
+    (_pruning.simple, {}),
+    (_pruning.pruned, {"hat": True}),
+    (_joiner.loss, {}),
+    (_joiner.loss, {"durations": (0, 1, 2, 3, 4)}),
+]
+
+
+def random_batch(draw, description, options, device):
+    """Fake tensors have no memory, so this needs no GPU. Each size is often as small as it can be."""
+    most_bits = {"N": 17, "T": 12, "U": 10, "H": 12, "V": 20, "R": 3, "D": 0}
+    sizes = {name: int(2 ** (draw.random() * draw.choice([1, most]))) for name, most in most_bits.items()}
+    sizes["R"] = min(sizes["R"], sizes["U"]) * (description.name == "pruned" or draw.random() < 0.3)
+    sizes |= {"packed_cells": sizes["N"] * sizes["T"] * sizes["U"], "packed_labels": sizes["N"] * (sizes["U"] - 1)}
+    dtype = draw.choice([torch.float32, torch.float16, torch.bfloat16])
+    shapes = description.shapes[options.get("layout", "dense")]
+    with torch._subclasses.FakeTensorMode():
+        tensors = {
+            name: torch.empty(
+                [sizes.get(size, 0) + offset for size, offset in shapes[name]], dtype=dtype, device=device
+            )
+            for name in description.inputs
+        }
+    return Batch(tensors, options)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"], ids=["host", "accelerator"])
+@pytest.mark.parametrize(("loss", "options"), LOSSES)
+def test_the_formula_covers_every_batch_and_wastes_little(device, loss, options):
+    draw, description = random.Random(0), loss.calls.description
+    for _ in range(300):
+        batch = random_batch(draw, description, options, device)
+        exact, bound = (size(description, batch) for size in (_workspace.exact_bytes, _workspace.bounded_bytes))
+        chunks = (448 if device == "cuda" else 40) << 20 if loss is _joiner.loss else 16384
+        assert exact <= bound < 2 * exact + chunks, description.sizes(batch)
+
+
+def test_a_traced_joiner_takes_very_many_short_utterances(device):
+    utterances = 70_000
+    states = torch.zeros(utterances, 1, 1, device=device)
+    lengths = torch.ones(utterances, dtype=torch.int32, device=device)
+
+    def loss(encoder, weight):
+        return joiner_loss(
+            encoder, states, weight, None, lengths[:, None], lengths, 0 * lengths, blank=0, activation="relu"
+        )
+
+    inputs = states, torch.zeros(2, 1, device=device)
+    assert make_fx(loss)(*inputs)(*inputs).item() == pytest.approx(0.693147)
+
+
+def test_a_graph_names_the_workspace_formula_that_it_was_traced_with(monkeypatch):
+    logits, *rest = rnnt_batch("cpu")
+    formula = _rnnt.loss.calls.description, {"topology": "modified"}
+    digest = _workspace.formula_digest(*formula)
+    assert f"formula = {digest}" in make_fx(lambda own: rnnt_loss(own, *rest))(logits).code
+    monkeypatch.setattr(_workspace, "_formula", lambda *_: ([(["N"], 99)], 0))
+    assert _workspace.formula_digest(*formula) != digest
