@@ -31,7 +31,7 @@ def _may_keep_its_output(node: object) -> bool:
     # A user's Function can keep anything on its context. That of torch.compile keeps only what it has saved.
     if isinstance(node, torch.autograd.function.BackwardCFunction):
         return type(node).__name__ != "CompiledFunctionBackward"
-    return _saves_an_output(type(node))
+    return _saves_an_output(type(node))  # type: ignore[arg-type]
 
 
 @functools.cache
