@@ -33,9 +33,10 @@ set_target_properties(${native_modules} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${pa
 if(NOT SKBUILD)
   set_property(TARGET ${native_modules} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../lib")
 endif()
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/rnntlab rnntlab/*.py)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/rnntlab rnntlab/*.py)
 foreach(module IN LISTS modules)
+  get_filename_component(folder ${package}/${module} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/rnntlab/${module} ${package}/${module} SYMBOLIC)
 endforeach()
 
