@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "api/boundary.hpp"
+#include "api/dropout_mask.hpp"
 #include "python/native/call.hpp"
 #include "python/native/ctc_stream.hpp"
 #include "python/native/float64.hpp"
@@ -31,6 +32,19 @@ nb::tuple split_boundary(nb::handle boundary) {
                                         static_cast<std::int64_t*>(python::array_of(labels).data())};
   run_on(python::device_of(rows), step, shape.front(), python::DeviceScope(rows).stream());
   return nb::make_tuple(frames, labels);
+}
+
+/// All three tensors are contiguous and on one device. `columns` is int64 or None, and `is_kept` holds bytes.
+void write_dropout_mask(nb::handle seed, float probability, nb::handle columns, nb::handle is_kept) {
+  const python::Array mask = python::array_of(is_kept);
+  const auto integers = [](nb::handle tensor) {
+    return tensor.is_none() ? nullptr : static_cast<const std::int64_t*>(python::array_of(tensor).data());
+  };
+  const std::int64_t* shape = mask.shape_ptr();
+  joiner::write_on(python::device_of(mask),
+                   {integers(seed), probability, integers(columns), shape[0], shape[1], shape[2], shape[3],
+                    static_cast<std::uint8_t*>(mask.data())},
+                   python::DeviceScope(mask).stream());
 }
 
 bool are_plain(const nb::tuple& tensors) { return std::all_of(tensors.begin(), tensors.end(), python::is_plain); }
@@ -107,6 +121,7 @@ NB_MODULE(_losses, module) {
   module.attr("OTHER_START") = rnntlab::transcripts::kOtherStart;
   module.attr("MAX_EXTENT") = rnntlab::kMaxExtent;
   module.def("split_boundary", rnntlab::split_boundary);
+  module.def("write_dropout_mask", rnntlab::write_dropout_mask, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("are_plain", rnntlab::are_plain);
   rnntlab::python::bind_call(module);
   rnntlab::python::bind_float64(module);

@@ -1,0 +1,10 @@
+#include "joiner/write_mask.hpp"
+#include "steps/on_gpu.cuh"
+
+namespace rnntlab::joiner {
+
+void run_on_gpu(const WriteMask& step, std::int64_t pieces, void* stream) {
+  rnntlab::cuda::OnGpu{static_cast<cudaStream_t>(stream)}.for_each(pieces, step);
+}
+
+}  // namespace rnntlab::joiner
