@@ -24,16 +24,16 @@ from rnntlab._losses import InputError
 ACTIVATIONS = ("relu", "tanh", "sigmoid", "gelu", "silu", "leaky_relu", "identity")
 
 
-def _settings() -> dict[str, Any]:
+def allows_tf32() -> bool:
     """PyTorch 2.9 added fp32_precision, and refuses to read the older flag once that one has been set."""
     matmul = torch.backends.cuda.matmul
-    return {"allow_tf32": matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32}
+    return bool(matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32)
 
 
 _HAS_FP32_PRECISION = hasattr(torch.backends, "fp32_precision")
 
 loss = Loss(
-    Calls(Description.of("joiner"), settings=_settings),
+    Calls(Description.of("joiner"), settings=lambda: {"allow_tf32": allows_tf32()}),
     variant={"topology": "modified"},
 )
 
@@ -53,14 +53,18 @@ def _require_shape(name: str, tensor: Tensor, axes: str, wanted: tuple[int | Non
         raise InputError(f"{name}: expected it on {device}, where the encoder's states are, got {tensor.device}")
 
 
-def _in_one_type(encoder: Tensor, predictor: Tensor, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
+def _in_one_type(
+    encoder: Tensor, predictor: Tensor, weight: Tensor, bias: Tensor, wanted: torch.dtype | None
+) -> dict[str, Tensor]:
     """Float32 parameters stay as they are. The kernels round them, and so their gradients keep their precision."""
     device = encoder.device.type
     dtype = common_type(encoder, predictor)
     # Autocast leaves float64 alone.
-    if device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
-        dtype = torch.get_autocast_dtype(device)
-        weight = weight if weight.dtype in (torch.float32, torch.float64) else weight.to(dtype)
+    if wanted is None and device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
+        wanted = torch.get_autocast_dtype(device)
+    if wanted is not None:
+        dtype = wanted
+        weight = weight if weight.dtype in (torch.float32, torch.float64) else as_type(weight, dtype)
     if dtype not in (torch.float32, torch.float16, torch.bfloat16):
         raise InputError(f"encoder and predictor: expected float32, float16 or bfloat16, got {dtype}")
     if weight.dtype not in (dtype, torch.float32):
@@ -79,6 +83,11 @@ def _as_fraction(name: str, value: float) -> float:
     return float(value)
 
 
+def draw_seed(device: torch.device) -> Tensor:
+    """On the device, so that torch.manual_seed, checkpointing and CUDA graphs treat it as they treat any dropout."""
+    return torch.randint(2**62, (1,), device=device)
+
+
 def batch_of(
     encoder: Tensor,
     predictor: Tensor,
@@ -90,10 +99,13 @@ def batch_of(
     blank: int,
     activation: str,
     dropout: float,
-    tolerance: float | None,
-    ranges: Tensor | None,
+    tolerance: float | None = None,
+    ranges: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+    seed: Tensor | None = None,
     **options: Any,
 ) -> Batch:
+    """`dtype` is that of the products, which otherwise follows the states and autocast."""
     device = encoder.device
     _require_shape("encoder", encoder, "NTH", (None, None, None), device)
     utterances, _, hidden_size = encoder.shape
@@ -113,14 +125,13 @@ def batch_of(
     if tolerance is not None:
         options["tolerance"] = _as_fraction("tolerance", tolerance)
 
-    tensors = _in_one_type(encoder, predictor, weight, bias)
+    tensors = _in_one_type(encoder, predictor, weight, bias, dtype)
     tensors["labels"] = as_padded_labels(as_integers(labels, "labels", encoder), utterances, predictor.shape[1] - 1)
     tensors["frame_lengths"] = as_lengths(frame_lengths, "frame lengths", encoder, utterances)
     tensors["label_lengths"] = as_lengths(label_lengths, "label lengths", encoder, utterances)
-    # Drawn on the device, so that torch.manual_seed, checkpointing and CUDA graphs treat it as they treat any dropout.
-    tensors["seed"] = (
-        torch.randint(2**62, (1,), device=device) if dropout > 0 else encoder.new_empty(1, dtype=torch.int64)
-    )
+    if seed is None:
+        seed = draw_seed(device) if dropout > 0 else encoder.new_empty(1, dtype=torch.int64)
+    tensors["seed"] = seed
     tensors["ranges"] = (
         encoder.new_empty(*encoder.shape[:2], 0, dtype=torch.int64) if ranges is None else as_ranges(ranges, encoder)
     )

@@ -1,0 +1,81 @@
+"""Private parts of PyTorch that deferring needs. They were checked on PyTorch 2.6 and 2.11."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+__all__ = ["tree_leaves", "tree_map_only"]
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+without_torch_function = torch._C.DisableTorchFunction
+
+
+def without_compiling(function: FunctionT) -> FunctionT:
+    """`torch.compiler.disable`, which would import the compiler, for a second or more, as soon as it decorates."""
+    disabled: FunctionT = torch._disable_dynamo(function)  # type: ignore[attr-defined, assignment]
+    return disabled
+
+
+def may_break_graph() -> bool:
+    """While Dynamo traces: whether it is free to run a part of the program as it stands."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    tracer = InstructionTranslator.current_tx()
+    return not (tracer.one_graph or tracer.export or getattr(tracer, "error_on_graph_break", False))
+
+
+# This is what `torch.compiler.assume_constant_result` does, after importing the compiler.
+may_break_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def tensor_without_memory(
+    kind: type[Tensor], shape: tuple[int, ...], like: Tensor, dtype: torch.dtype, why: str
+) -> Any:
+    """C++ code that asks for its address gets an error that says `why`."""
+    tensor = Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=like.device)
+    torch._C._set_storage_access_error_msg(tensor, why)
+    return tensor
+
+
+def swap_values(first: Tensor, second: Tensor) -> None:
+    """Each Python object takes the other's class, values and history. C++ code keeps the tensor that it held.
+
+    `torch.utils.swap_tensors` does this too, but refuses a tensor that has a weak reference or that autograd has saved.
+    """
+    first.__class__, second.__class__ = second.__class__, first.__class__
+    torch._C._swap_tensor_impl(first, second)
+
+
+def version_of(tensor: Tensor) -> int | None:
+    """It grows with each change in place. A tensor of inference mode has none."""
+    return None if tensor.is_inference() else tensor._version
+
+
+def history_of_memory(tensor: Tensor) -> object:
+    """It changes when autograd records a change in place, through any view."""
+    return (tensor if tensor._base is None else tensor._base).grad_fn
+
+
+def function_behind(node: object) -> type | None:
+    """The `autograd.Function` that made this node of the graph, if one did."""
+    return getattr(node, "_forward_cls", None)
+
+
+def changes_an_argument(operator: Any) -> bool:
+    return bool(operator._schema.is_mutable)
+
+
+def saved_tensor_hook() -> object:
+    """The hook that packs what autograd saves, as checkpointing's does. PyTorch 2.6 cannot tell, and gives None."""
+    top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    hooks = None if top is None else top(True)
+    return hooks and hooks[0]
+
+
+def bare_apply(function: type[torch.autograd.Function]) -> Any:
+    """`Function.apply` first spends several microseconds on transforms. The caller must have ruled those out."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
