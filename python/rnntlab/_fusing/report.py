@@ -1,0 +1,73 @@
+"""Tells the user what fused, and what did not."""
+
+import inspect
+import threading
+import warnings
+import weakref
+from typing import Any
+
+from torch import Tensor
+
+_LIBRARIES = ("torch", "rnntlab")
+
+
+class Report:
+    """One for each deferring module. DataParallel's replicas share it, and a copy starts a new one."""
+
+    def __init__(self) -> None:
+        self.fused_losses = 0
+        self.has_warned = False
+        self.fuses_in: set[object] = set()
+        """The situations in which the last batch fused, for a toolkit that sizes its calls by that."""
+        _reports.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, ()
+
+
+_reports: "weakref.WeakSet[Report]" = weakref.WeakSet()
+
+
+def is_any_module_deferring() -> bool:
+    return bool(_reports)
+
+
+class Notice:
+    """Says why a deferred tensor was computed. It is given only if a loss follows, since decoding also reads logits."""
+
+    def __init__(self, report: Report, cause: str, shape: tuple[int, ...]) -> None:
+        self._report, self._cause, self.cells = report, cause, shape[:3]
+        frame = inspect.currentframe()
+        while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+            frame = frame.f_back
+        self._place = (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+        _latest.notice = self
+
+    def give(self, *_: object) -> None:
+        file, line = self._place
+        if not self._report.has_warned:
+            self._report.has_warned = True
+            message = (
+                f"rnntlab: the joiner is not fused with its loss, because of {self._cause}, called at {file}:{line}. "
+                "The result is the same, but the logits take their memory and their time."
+            )
+            warnings.warn_explicit(message, UserWarning, file, line)
+
+
+class _Latest(threading.local):
+    notice: Notice | None = None
+
+
+_latest = _Latest()
+
+
+def forget_notice() -> None:
+    _latest.notice = None
+
+
+def give_notice_for(scores: Tensor) -> None:
+    """A loss has been handed real scores. If they have the cells of the last tensor computed, they came from it."""
+    notice = _latest.notice
+    if notice is not None and notice.cells == scores.shape[:3]:
+        forget_notice()
+        notice.give()
