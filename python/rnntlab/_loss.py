@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rnntlab import _losses
+from rnntlab import _losses, _private
 from rnntlab._calls import Calls
 from rnntlab._description import Batch
 from rnntlab._inplace import may_be_overwritten
@@ -71,6 +71,15 @@ class Loss:
             if not step.defers:
                 self.calls.finish_check(batch, call)
         return outputs
+
+    def posteriors(self, batch: Batch) -> Tensor:
+        """Minus the costs' gradient in the first input, without autograd. A bad utterance's is 0."""
+        formula = self.operators.formula if is_traced() else 0
+        costs, *_, workspace = self.operators.forward(*batch.tensors.values(), **batch.options, formula=formula)
+        needed = (True, *(False for _ in range(len(batch.tensors) - 1)))
+        gradient, *_ = self.operators.gradients(batch, workspace, torch.full_like(costs, -1), needed)
+        assert gradient is not None
+        return gradient
 
     def align(self, batch: Batch, check: bool) -> dict[str, Tensor]:
         operator = self.operators.checked_align if check else self.operators.align
@@ -146,5 +155,5 @@ def _gradients(ctx: Any, step: _Step, weights: Tensor | None) -> Sequence[Tensor
     return gradients
 
 
-# Function.apply first spends several microseconds on transforms, and `needs_operators` has ruled those out.
-_apply_direct: Any = super(torch.autograd.Function, _Direct).apply
+# `needs_operators` has ruled out transforms.
+_apply_direct = _private.bare_apply(_Direct)

@@ -34,9 +34,9 @@ loss = Loss(
 
 def _are_slices_of_one(tokens: Tensor, durations: Tensor) -> bool:
     """Whether each row of durations follows its row of tokens in memory, with nothing else between the rows."""
-    if tokens.is_contiguous() or tokens.dtype != durations.dtype:
-        return False
     if is_traced() or is_in_forward_mode() or not _losses.are_plain((tokens, durations)):
+        return False
+    if tokens.is_contiguous() or tokens.dtype != durations.dtype:
         return False
     whole = torch.empty(*tokens.shape[:3], tokens.shape[3] + durations.shape[3], device="meta")
     return (

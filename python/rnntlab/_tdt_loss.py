@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rnntlab import _tdt
 from rnntlab._arguments import Lengths, as_clamp, as_fastemit, as_padded_labels, as_tensor, for_alignment
+from rnntlab._fusing import losses as fusing
 
 
 def tdt_loss(
@@ -50,7 +51,7 @@ def tdt_loss(
         clamp=as_clamp(clamp),
         zero_infinity=bool(zero_infinity),
     )
-    return _tdt.loss.costs(batch, check, reduction, inplace)[0]
+    return fusing.costs(_tdt.loss, batch, check, reduction, inplace)
 
 
 class TDTAlignment(NamedTuple):

@@ -18,6 +18,8 @@ from rnntlab import _ctc, _rnnt, _v1_operators
 from rnntlab._alignment import Alignment, align
 from rnntlab._arguments import Lengths, as_clamp, as_fastemit
 from rnntlab._forced_align import StreamedAlignment, TokenSpans, forced_align, token_spans
+from rnntlab._fusing import losses as fusing
+from rnntlab._fusing.modules import count_fused_losses, defer_logits, restore
 from rnntlab._joiner_loss import JoinerLoss, joiner_loss
 from rnntlab._loss import reduce
 from rnntlab._streaming_aligner import StreamingAligner
@@ -34,9 +36,12 @@ __all__ = [
     "TDTLoss",
     "TokenSpans",
     "align",
+    "count_fused_losses",
     "ctc_loss",
+    "defer_logits",
     "forced_align",
     "joiner_loss",
+    "restore",
     "rnnt_loss",
     "tdt_align",
     "tdt_loss",
@@ -89,7 +94,7 @@ def rnnt_loss(
         zero_infinity=bool(zero_infinity),
         **_rnnt.variant_of(topology, delay_penalty, hat, big_blank_durations, sigma),
     )
-    return _rnnt.loss.costs(batch, check, reduction, inplace)[0]
+    return fusing.costs(_rnnt.loss, batch, check, reduction, inplace)
 
 
 def ctc_loss(
