@@ -11,6 +11,7 @@ from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference, has_bonus
 from rnntlab._loss import Loss, reduce
+from rnntlab._occupancies import from_posteriors
 from rnntlab._operators import library
 from rnntlab._tracing import needs_operators
 from rnntlab._utterances import Utterance
@@ -60,13 +61,9 @@ def simple_in_float64(batch: Batch, check: bool, reduction: str, with_occupancie
     costs = costs + (0 - costs.detach()).clamp(min=0).masked_fill(has_bonus(options, frames, counts), 0)
     if not with_occupancies:
         return (reduce(costs, reduction),)
-    posteriors, *_ = _rnnt.loss.calls.backward(whole, costs, torch.full_like(costs, -1), (True, False, False, False))
-    assert posteriors is not None
+    posteriors = _rnnt.loss.posteriors(Batch({**whole.tensors, "scores": log_probs.detach()}, whole.options))
     blanks = posteriors[..., options["blank"]]
-    labels = posteriors.sum(-1) - blanks
-    if options["topology"] == "constrained":
-        blanks = (blanks - labels.roll(1, -1)).clamp(min=0)
-    return reduce(costs, reduction), torch.nn.functional.pad(labels[..., :-1].mT, (0, 1)), blanks.mT
+    return reduce(costs, reduction), *from_posteriors(blanks, posteriors.sum(-1) - blanks, options["topology"])
 
 
 def _empty_ranges(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, width: int, topology: str) -> Tensor:

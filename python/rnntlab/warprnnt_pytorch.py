@@ -4,12 +4,21 @@ It takes logits on either device. As there, the blank defaults to class 0, FastE
 "mean" give a tensor of one element.
 """
 
+import sys
+from types import ModuleType
+
 import torch
 from torch import Tensor
 
 import rnntlab.torch
+from rnntlab._stand_in import install_as
 
-__all__ = ["RNNTLoss", "rnnt_loss"]
+__all__ = ["RNNTLoss", "install", "rnnt_loss"]
+
+
+def install() -> ModuleType:
+    """Makes every later `import warprnnt_pytorch` in this process give this module, and returns it."""
+    return install_as("warprnnt_pytorch", sys.modules[__name__])
 
 
 def rnnt_loss(

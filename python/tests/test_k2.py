@@ -232,3 +232,34 @@ def test_verify_lets_a_smoothed_loss_reach_its_padding_only_as_far_as_k2_does(le
 
     cases = {"N": 2, "T": 6, "U": 5, "V": 4, "lengths": "overpadded", "lm_only_scale": 0.25, "shrink_seconds": 0}
     assert {found.check for found in rnntlab.verify(leaky, device="cpu", grade=grade, **cases).findings} == checks
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("rnnt_type", ["regular", "modified", "constrained"])
+def test_the_exact_and_pruned_losses_give_the_simple_losss_occupancies(device, dtype, rnnt_type):
+    _, labels, frames, counts = transducer_batch(device)
+    am, lm = (torch.randn(3, length, 7, device=device, dtype=dtype) for length in (9, 5))
+    logits = (am[:, :, None] + lm[:, None]).requires_grad_()
+    options = {"boundary": boundary_of(frames, counts), "rnnt_type": rnnt_type, "delay_penalty": 0.1}
+    wanted = k2.rnnt_loss_simple(lm, am, labels, 0, return_grad=True, **options)
+    assert_close(k2.rnnt_loss(logits, labels, 0, return_grad=True, **options), wanted)
+    whole = ranges_of(frames, counts, width=5)
+    assert_close(k2.rnnt_loss_pruned(logits, labels, whole, 0, return_grad=True, **options), wanted)
+
+
+@pytest.mark.parametrize("hat", [False, True])
+def test_the_pruned_losss_occupancies_are_the_gradients_of_its_arcs(device, hat):
+    logits, labels, frames, counts = transducer_batch(device)
+    ranges, boundary = ranges_of(frames, counts), boundary_of(frames, counts)
+    _, (px_grad, py_grad) = k2.rnnt_loss_pruned(
+        in_ranges(logits, ranges), labels, ranges, 0, boundary, use_hat_loss=hat, return_grad=True
+    )
+    log_probs = logits.log_softmax(-1)
+    if hat:
+        blank = logits[..., :1].sigmoid()
+        log_probs = torch.cat([blank, (1 - blank) * logits[..., 1:].softmax(-1)], -1).log()
+    is_inside = torch.zeros_like(logits[..., 0]).scatter(2, ranges, 1).bool()
+    log_probs = log_probs.masked_fill(~is_inside[..., None], -torch.inf).requires_grad_()
+    cost = rnnt_loss(log_probs, labels, frames, counts, 0, reduction="sum", fused_log_softmax=False)
+    (posteriors,) = torch.autograd.grad(-cost, log_probs)
+    assert_close((px_grad[..., :-1], py_grad), (posteriors[:, :, :-1, 1:].sum(-1).mT, posteriors[..., 0].mT))
