@@ -1,25 +1,20 @@
-"""For transformers' Parakeet models: its `tdt_loss`, and a switch to the fused joiner and loss."""
+"""For transformers' transducers: its `tdt_loss`, and a switch to the fused joiner and loss."""
 
 import functools
-import inspect
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
 
 import rnntlab.torch
 from rnntlab._arguments import as_tensor
+from rnntlab._fusing.extension import Extension, extend, is_active, replace
+from rnntlab._fusing.modules import ModuleT, modules_of, start_deferring
+from rnntlab._fusing.tensor import computed
 from rnntlab._losses import InputError
 
 __all__ = ["tdt_loss", "use_fused_loss"]
-
-ModelT = TypeVar("ModelT", bound=torch.nn.Module)
-
-_ACTIVATIONS = {name: name for name in ("relu", "tanh", "sigmoid", "gelu", "silu", "leaky_relu")} | {
-    "swish": "silu",
-    "linear": "identity",
-}
 
 
 def _reduce(costs: Tensor, target_lengths: Tensor, reduction: str) -> Tensor:
@@ -59,74 +54,97 @@ def tdt_loss(
     return _reduce(costs, target_lengths, reduction)
 
 
-def _output_layer(model: Any) -> torch.nn.Linear:
-    head = getattr(getattr(model, "joint", None), "head", None)
-    if head is None or not hasattr(model, "get_audio_features"):
-        raise InputError(f"model: expected a ParakeetForTDT or a ParakeetForRNNT, got a {type(model).__name__}")
-    # Its weight is read directly, so whatever an adapter or a quantised layer adds would be lost.
-    if type(head) is not torch.nn.Linear:
-        raise InputError(
-            f"model.joint.head: expected a plain torch.nn.Linear, got a {type(head).__module__}.{type(head).__name__}"
-        )
-    if model.config.hidden_act not in _ACTIVATIONS:
-        raise InputError(
-            f"model.config.hidden_act: expected one of {', '.join(_ACTIVATIONS)}, got {model.config.hidden_act!r}"
-        )
-    return head
+def _loss_for_tdt(
+    token_logits: Tensor,
+    duration_logits: Tensor,
+    labels: Tensor,
+    logit_lengths: Tensor,
+    label_lengths: Tensor,
+    blank_token_id: int,
+    durations: Sequence[int],
+    sigma: float = 0.0,
+    reduction: str = "mean",
+    **_: object,
+) -> Tensor:
+    transcripts = labels, logit_lengths, label_lengths
+    return tdt_loss(token_logits, duration_logits, *transcripts, blank_token_id, durations, sigma, reduction)
 
 
-def _forward(model: Any, *arguments: Any, **keywords: Any) -> Any:
-    from transformers.models.parakeet.modeling_parakeet import ParakeetRNNTOutput
-
-    own_forward = type(model).forward
-    given = inspect.signature(own_forward).bind(model, *arguments, **keywords).arguments
-    labels, more = given.get("labels"), dict(given.get("kwargs", {}))
-    if labels is None or given.get("use_decoder_cache") or given.get("decoder_cache") is not None:
-        return own_forward(model, *arguments, **keywords)
-
-    config, head = model.config, _output_layer(model)
-    return_dict = more.pop("return_dict", None)
-    encoded = given.get("encoder_outputs")
-    if encoded is None:
-        encoded = model.get_audio_features(
-            input_features=given.get("input_features"), attention_mask=given.get("attention_mask"), **more
-        )
-    durations = getattr(config, "durations", None)
-    # The two models pad their labels with different tokens.
-    label_lengths = (labels != (config.pad_token_id if durations else config.blank_token_id)).sum(-1)
-    costs = rnntlab.torch.joiner_loss(
-        encoded.pooler_output,
-        model.decoder(given.get("decoder_input_ids")),
-        head.weight,
-        head.bias,
-        labels,
-        encoded.attention_mask.sum(-1),
-        label_lengths,
-        blank=config.blank_token_id,
-        activation=_ACTIVATIONS[config.hidden_act],
-        durations=durations,
-        sigma=more.get("sigma", 0.0) if durations else 0.0,
-        reduction="none",
-    )
-    output = ParakeetRNNTOutput(
-        loss=_reduce(costs, label_lengths, more.get("reduction", "mean" if durations else "mean_volume")),
-        last_hidden_state=encoded.last_hidden_state,
-        pooler_output=encoded.pooler_output,
-        hidden_states=encoded.hidden_states,
-        attentions=encoded.attentions,
-    )
-    return output if (config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+def _loss_for_rnnt(
+    logits: Tensor,
+    labels: Tensor,
+    logit_lengths: Tensor | None = None,
+    label_lengths: Tensor | None = None,
+    *,
+    blank_token_id: int,
+    reduction: str = "mean_volume",
+    encoder_outputs: Any = None,
+    **_: object,
+) -> Tensor:
+    """Nemotron passes its encoder's outputs, and no lengths. Like Parakeet, it pads its labels with the blank."""
+    if logit_lengths is None:
+        mask = encoder_outputs.attention_mask
+        logit_lengths = labels.new_full(logits.shape[:1], logits.shape[1]) if mask is None else mask.sum(-1)
+    if label_lengths is None:
+        label_lengths = (labels != blank_token_id).sum(-1)
+    costs = rnntlab.torch.rnnt_loss(logits, labels, logit_lengths, label_lengths, blank_token_id, reduction="none")
+    return _reduce(costs, label_lengths, reduction)
 
 
-def use_fused_loss(model: ModelT) -> ModelT:
-    """Makes a ParakeetForTDT or a ParakeetForRNNT compute its loss with `joiner_loss`, and returns the model.
+def _finished(model: Any, output: Any) -> Any:
+    """With a loss the logits are left out, because the Trainer, DataParallel and DDP each read every output."""
+    if not is_active(model):
+        return output
+    if isinstance(output, dict) and "logits" in output:
+        if output.get("loss") is not None:
+            return type(output)(**{name: own for name, own in output.items() if name != "logits"})
+        output["logits"] = computed(output["logits"], "a call without labels")
+    elif isinstance(output, tuple) and (logits := next((own for own in output if _has_cells(own)), None)) is not None:
+        # A loss has at most one axis, and no other output has as few.
+        if any(isinstance(own, Tensor) and own.dim() < 2 for own in output):
+            return tuple(own for own in output if own is not logits)
+        computed(logits, "a call without labels")
+    return output
+
+
+def _has_cells(output: object) -> TypeGuard[Tensor]:
+    return isinstance(output, Tensor) and output.dim() == 4
+
+
+class _ReturnsNoLogitsWithALoss(Extension):
+    """PEFT calls a model's `forward` directly, and accelerate may have put the class's own in an attribute."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _finished(self, super().__call__(*args, **kwargs))
+
+    @staticmethod
+    def methods_over(own: Any) -> dict[str, Callable[..., Any]]:
+        @functools.wraps(own.forward)  # The Trainer and `generate` read the signature.
+        def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+            return _finished(self, own.forward(self, *args, **kwargs))
+
+        return {"forward": forward}
+
+
+def _is_transducer(module: torch.nn.Module) -> bool:
+    return "joint" in module._modules and hasattr(type(module), "loss_function")
+
+
+def use_fused_loss(model: ModuleT) -> ModuleT:
+    """Fuses the joint of a Parakeet or Nemotron transducer with its loss, and returns the model.
 
     A call with labels then has no `logits` in its output. Other calls, generation and saved files do not change.
-    `del model.forward` undoes it.
+    `rnntlab.torch.restore` undoes it.
     """
-    _output_layer(model)
-    # A partial, unlike a closure, follows the model through copy.deepcopy. The Trainer reads the signature.
-    forward: Any = functools.partial(_forward, model)
-    forward.__signature__ = inspect.signature(type(model).forward.__get__(model))
-    model.forward = forward
+    found: list[Any] = list(filter(_is_transducer, modules_of(model)))
+    if not found:
+        raise InputError(f"found no transducer, such as a ParakeetForTDT, in this {type(model).__name__}")
+    for transducer in found:
+        start_deferring(transducer.joint)
+        extend(transducer, _ReturnsNoLogitsWithALoss)
+        # A loss function of the user's own stays. It fuses if it calls one of ours.
+        if getattr(transducer.loss_function, "__module__", "").startswith("transformers."):
+            config = transducer.config
+            for_rnnt = functools.partial(_loss_for_rnnt, blank_token_id=config.blank_token_id)
+            replace(transducer, "_loss_function", _loss_for_tdt if getattr(config, "durations", None) else for_rnnt)
     return model
