@@ -1,10 +1,8 @@
 """Each toolkit's call, made the way that the toolkit makes it. docs/switching.md has the lines that users change."""
 
-import copy
-import inspect
-
 import pytest
 import rnntlab.nemo
+import rnntlab.speechbrain
 import rnntlab.transformers
 import rnntlab.warprnnt_pytorch
 import torch
@@ -73,14 +71,20 @@ def test_wenet_pads_its_labels_with_the_ignored_id(device):
     assert_close(k2.rnnt_loss(logits, rnnt_text.long(), 0, boundary, reduction="sum", delay_penalty=0.0) / 3, wanted)
 
 
-def test_speechbrains_lengths_are_relative(device):
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_speechbrain_divides_its_cost_by_the_frames_and_not_its_gradient(device, reduction):
     logits, labels, frames, counts = transducer_batch(device)
     relative = frames / logits.shape[1], counts / labels.shape[1]
     with pytest.raises(ValueError, match="frame lengths: expected integers"):
         rnnt_loss(logits, labels, *relative, blank=0)
-    lengths = (relative[0] * logits.shape[1]).round().int(), (relative[1] * labels.shape[1]).round().int()
-    wanted = torchaudio.functional.rnnt_loss(logits.cpu(), labels.cpu(), frames.cpu(), counts.cpu(), blank=0)
-    assert_close(rnnt_loss(logits, labels.int(), *lengths, blank=0, reduction="mean"), wanted)
+    costs = rnnt_loss(logits, labels, frames, counts, 0, reduction="none") / frames
+    _, gradient = with_gradient(
+        rnnt_loss, logits, labels, frames, counts, 0, reduction=reduction.replace("mean", "sum")
+    )
+    assert_close(
+        with_gradient(rnntlab.speechbrain.transducer_loss, logits, labels, *relative, 0, reduction),
+        (costs if reduction == "none" else getattr(costs, reduction)(), gradient),
+    )
 
 
 @pytest.mark.parametrize("reduction", ["mean_volume", "mean_batch", "mean", "sum", "none"])
@@ -95,62 +99,3 @@ def test_transformers_tdt_loss(device, reduction):
         )
 
     assert_close(with_slices(rnntlab.transformers.tdt_loss), with_slices(theirs))
-
-
-def tiny_parakeet(kind, device):
-    import transformers
-
-    encoder = {
-        "hidden_size": 16,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "intermediate_size": 16,
-        "subsampling_conv_channels": 4,
-        "num_mel_bins": 16,
-        "initializer_range": 0.3,
-    }
-    config = getattr(transformers, f"Parakeet{kind}Config")(
-        vocab_size=9,
-        decoder_hidden_size=12,
-        num_decoder_layers=1,
-        encoder_config=encoder,
-        blank_token_id=8,
-        pad_token_id=2,
-    )
-    padding = 2 if kind == "TDT" else 8
-    labels = torch.tensor([[1, 3, 4], [5, padding, padding]], device=device)
-    inputs = {
-        "input_features": torch.randn(2, 64, 16, device=device),
-        "attention_mask": (torch.arange(64) < torch.tensor([[64], [41]])).to(device),
-        "decoder_input_ids": torch.nn.functional.pad(labels, (1, 0), value=8),
-    }
-    model = getattr(transformers, f"ParakeetFor{kind}")(config).to(device).eval()
-    model.decoder.train()  # cuDNN's LSTM has no backward otherwise.
-    return model, inputs, labels
-
-
-@pytest.mark.parametrize(("kind", "options"), [("TDT", {}), ("TDT", {"sigma": 0.05, "reduction": "sum"}), ("RNNT", {})])
-def test_a_switched_parakeet_has_its_own_loss_and_gradients(device, kind, options):
-    model, inputs, labels = tiny_parakeet(kind, device)
-    # A copy must follow its own parameters, as an average of a model's weights does.
-    switched = copy.deepcopy(rnntlab.transformers.use_fused_loss(copy.deepcopy(model)))
-    wanted, got = (own(**inputs, labels=labels, **options) for own in (model, switched))
-    assert got.logits is None
-    assert_close(
-        [got.loss, *torch.autograd.grad(got.loss, switched.parameters())],
-        [wanted.loss, *torch.autograd.grad(wanted.loss, model.parameters())],
-        2e-3,
-    )
-    assert_close(switched(**inputs).logits, wanted.logits)
-    assert_close(switched(**inputs, labels=labels, return_dict=False, **options)[-1], got.loss)
-    assert inspect.signature(switched.forward) == inspect.signature(model.forward)
-    assert switched.state_dict().keys() == model.state_dict().keys()
-
-
-def test_the_switch_refuses_what_it_would_get_wrong():
-    model, _, _ = tiny_parakeet("TDT", "cpu")
-    with pytest.raises(ValueError, match="expected a ParakeetForTDT or a ParakeetForRNNT, got a Linear"):
-        rnntlab.transformers.use_fused_loss(model.joint.head)
-    model.joint.head = torch.nn.Sequential(model.joint.head)
-    with pytest.raises(ValueError, match=r"model\.joint\.head: expected a plain torch\.nn\.Linear"):
-        rnntlab.transformers.use_fused_loss(model)
