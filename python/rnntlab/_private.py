@@ -11,6 +11,7 @@ __all__ = ["tree_leaves", "tree_map_only"]
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
+is_transformed = torch._C._are_functorch_transforms_active
 without_torch_function = torch._C.DisableTorchFunction
 
 
@@ -33,10 +34,10 @@ may_break_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def tensor_without_memory(
-    kind: type[Tensor], shape: tuple[int, ...], like: Tensor, dtype: torch.dtype, why: str
+    kind: type[Tensor], shape: tuple[int, ...], device: torch.device, dtype: torch.dtype, why: str
 ) -> Any:
     """C++ code that asks for its address gets an error that says `why`."""
-    tensor = Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=like.device)
+    tensor = Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device)
     torch._C._set_storage_access_error_msg(tensor, why)
     return tensor
 

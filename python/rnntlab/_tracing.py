@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rnntlab import _losses
+from rnntlab import _losses, _private
 from rnntlab._autograd import is_in_forward_mode
 
 _KEYS = torch._C._TorchDispatchModeKey
@@ -18,7 +18,7 @@ def is_traced() -> bool:
     """
     return (
         torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
+        or _private.is_transformed()
         or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         or (_has_dispatch_mode() and any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES))
     )

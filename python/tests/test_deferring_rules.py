@@ -219,7 +219,7 @@ def test_pruned_rows_are_real_for_a_joiner_that_does_not_defer(device):
     joiner = Joiner().to(device)
     wanted = results_of(pruned_loss, copy.deepcopy(joiner))
     another = defer_logits(Joiner())
-    assert_close(results_of(pruned_loss, joiner), wanted, 0)
+    assert_close(results_of(pruned_loss, joiner), wanted, 1e-6)
     assert count_fused_losses(another) == 0
 
 

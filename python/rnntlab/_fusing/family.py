@@ -19,7 +19,8 @@ from rnntlab._fusing.report import Notice, Report
 
 
 class Family:
-    def __init__(self, report: Report | None) -> None:
+    def __init__(self, device: torch.device, report: Report | None) -> None:
+        self.device = device
         self.report = report
         """None for the outputs of `do_rnnt_pruning`, until a deferring module takes them."""
         self.members: list[weakref.ref[Any]] = []
@@ -27,6 +28,7 @@ class Family:
         self.has_gradient = torch.is_grad_enabled()
         self.is_computed = False
         self.is_fused = False
+        self.has_hooks = False
         self.may_be_anchored = False
         """Whether an `autograd.Function` may have taken a member. Its gradient then comes through an anchor."""
         self.anchor_fault: str | None = None
@@ -48,14 +50,17 @@ class Family:
                 stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved))
             yield
 
+    def note_cause(self, cause: str, recipe: Recipe) -> None:
+        if self.report is not None and not self.is_fused:
+            self.notice = Notice(self.report, cause, recipe.shape)
+
     def compute(self, recipes: list[Recipe], cause: str) -> list[Tensor]:
         if has_changed_parameter(recipes):
             raise RuntimeError(
                 f"rnntlab: {cause} reads deferred logits, but a parameter of the joiner has changed since the forward. "
                 "Read them before the optimizer's step."
             )
-        if self.report is not None and not self.is_fused:
-            self.notice = Notice(self.report, cause, recipes[0].form.shape)
+        self.note_cause(cause, recipes[0])
 
         def attach_hooks(recipe: Recipe, value: Tensor) -> None:
             if value.requires_grad:

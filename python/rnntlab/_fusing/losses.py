@@ -32,23 +32,20 @@ def _costs_of_deferred(loss: Loss, batch: Batch, check: bool, reduction: str, de
     with _private.without_torch_function():
         parts = [own for name in ("scores", "duration_scores") if (own := batch.tensors.get(name)) is not None]
         parts = [part for part in parts if part.numel()]
-        obstacle = _obstacle(loss, batch, parts)
+        options = changed({**loss.calls.description.defaults, "input": batch.options.get("input")}, **batch.options)
+        obstacle = _obstacle(batch, parts, options)
         if obstacle is None:
-            return _fused(loss, batch, parts, check, reduction, defers_check)
+            return _fused(batch, parts, options, check, reduction, defers_check)
     tensors = {name: computed(tensor, obstacle) for name, tensor in batch.tensors.items()}
     return costs(loss, Batch(tensors, batch.options), check, reduction, False, defers_check)
 
 
-def _options(loss: Loss, batch: Batch) -> dict[str, Any]:
-    return changed({**loss.calls.description.defaults, "input": batch.options.get("input")}, **batch.options)
-
-
-def _obstacle(loss: Loss, batch: Batch, parts: list[Any]) -> str | None:
+def _obstacle(batch: Batch, parts: list[Any], options: dict[str, Any]) -> str | None:
     """Why the loss cannot fuse, as the words after "because of". `parts` has the tokens' scores, and any durations'."""
     if not all(type(part) is Deferred and is_intact(part) for part in parts):
         return "an autograd.Function or a computed tensor before the loss"
     forms: list[Form] = [part._deferred.recipe.form for part in parts]
-    form, options = forms[0], _options(loss, batch)
+    form = forms[0]
     if any(own.head is None or not own.shares_hidden(form) for own in forms):
         return "a loss whose scores are not the outputs of linear layers on one hidden layer"
     if lacking := sorted(options.keys() - _joiner.loss.calls.description.defaults.keys()):
@@ -103,13 +100,14 @@ def _with_remainder(encoder: Tensor, predictor: Tensor, head: Head) -> tuple[Ten
     return encoder.repeat(1, 1, 2), predictor.repeat(1, 1, 2), torch.cat([weight - remainder, remainder], 1)
 
 
-def _fused(loss: Loss, batch: Batch, parts: list[Any], check: bool, reduction: str, defers_check: bool) -> Tensor:
+def _fused(
+    batch: Batch, parts: list[Any], options: dict[str, Any], check: bool, reduction: str, defers_check: bool
+) -> Tensor:
     recipes = [part._deferred.recipe for part in parts]
     form, head = recipes[0].form, _head_of([recipe.form for recipe in recipes])
     encoder, predictor, weight = form.encoder, form.predictor, head.weight
     if _needs_remainder(head):
         encoder, predictor, weight = _with_remainder(encoder, predictor, head)
-    options = _options(loss, batch)
     joined = _joiner.batch_of(
         encoder,
         predictor,
@@ -127,10 +125,10 @@ def _fused(loss: Loss, batch: Batch, parts: list[Any], check: bool, reduction: s
         **{name: value for name, value in options.items() if name != "blank"},
     )
     result = _joiner.loss.costs(joined, check, reduction, defers=defers_check)[0]
-    if result.requires_grad:
+    family = parts[0]._deferred.family
+    if family.has_hooks and result.requires_grad:
         for hook in hooks_of(*recipes):
             result.register_hook(hook)
-    family = parts[0]._deferred.family
     family.is_fused = True
     family.report.fused_losses += 1
     return result

@@ -33,9 +33,9 @@ class _WatchForTheSum(TorchFunctionMode):
             if type(args[0]) is Deferred:
                 family = args[0]._deferred.family
                 family.report = family.report or self._report
-            elif not types and not is_traced() and (recipe := rules.outer_sum(*args)) is not None:
+            elif not types and not _private.is_transformed() and (recipe := rules.outer_sum(*args)) is not None:
                 forget_notice()
-                return defer(recipe, Family(self._report))
+                return defer(recipe, Family(args[0].device, self._report))
         return function(*args, **(kwargs or {}))
 
 
@@ -117,7 +117,7 @@ def _deferred_rows(encoder: Tensor, predictor: Tensor, ranges: Tensor) -> tuple[
     if recipes is None:
         return None
     forget_notice()
-    family = Family(None)
+    family = Family(encoder.device, None)
     return defer(recipes[0], family), defer(recipes[1], family)
 
 

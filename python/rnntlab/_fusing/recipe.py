@@ -19,14 +19,12 @@ class Recipe:
     The tensors among the arguments are copies, as those of a form are.
     """
 
-    __slots__ = ("arguments", "autocast", "dtype", "form", "function", "hooks", "is_view", "leaves", "parameters")
-
     def __init__(
         self, form: Form, dtype: torch.dtype, function: Callable[..., Tensor], *arguments: Any, is_view: bool = False
     ) -> None:
         self.form, self.dtype, self.function, self.arguments = form, dtype, function, arguments
-        self.is_view = is_view
-        """Whether the result may share memory with the first argument."""
+        self.shape, self.is_view = form.shape, is_view
+        """A view is a result that may share memory with the first argument."""
         self.autocast = autocast_type(form.states)
         self.hooks: list[Hook] = []
         """FSDP's, which must run before any gradient passes through the result. They ignore that gradient."""

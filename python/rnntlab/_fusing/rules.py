@@ -140,7 +140,7 @@ def _dropout(x: Recipe, p: float = 0.5, training: bool = True, inplace: bool = F
 
 def _linear(x: Recipe, weight: Tensor, bias: Tensor | None = None) -> Recipe | None:
     form, states = x.form, x.form.states
-    if form.normalised_over or not can_be_kept(weight, 2, states) or weight.shape[1] != form.shape[3]:
+    if form.normalised_over or not can_be_kept(weight, 2, states) or weight.shape[1] != x.shape[3]:
         return None
     if bias is not None and not (can_be_kept(bias, 1, states) and bias.shape[0] == weight.shape[0]):
         return None
@@ -192,7 +192,7 @@ def _div(x: Recipe, other: object) -> Recipe | None:
 
 
 def _add(x: Recipe, other: object) -> Recipe | None:
-    if not isinstance(other, Recipe) or x.form.shape != other.form.shape:
+    if not isinstance(other, Recipe) or x.shape != other.shape:
         return None
     first, second = x.form, other.form
     if first.encoder is None:
@@ -261,12 +261,12 @@ def _contiguous(x: Recipe) -> Recipe:
 def _squeeze(x: Recipe, dim: int | None = None) -> Recipe | None:
     if not (dim is None or dim in range(-4, 4)):
         return None
-    return None if 1 in (x.form.shape if dim is None else (x.form.shape[dim],)) else _whole(x)
+    return None if 1 in (x.shape if dim is None else (x.shape[dim],)) else _whole(x)
 
 
 def _narrow(x: Recipe, dim: int, start: int, length: int) -> Recipe | None:
     start, length = operator.index(start), operator.index(length)
-    if dim not in range(-4, 4) or not 0 <= start < start + length <= x.form.shape[dim]:
+    if dim not in range(-4, 4) or not 0 <= start < start + length <= x.shape[dim]:
         return None
     return _getitem(x, (_ALL,) * (dim % 4) + (slice(start, start + length),))
 
@@ -287,7 +287,7 @@ def _spans(index: object, shape: tuple[int, ...]) -> list[range] | None:
 
 
 def _getitem(x: Recipe, index: object) -> Recipe | None:
-    form, shape = x.form, x.form.shape
+    form, shape = x.form, x.shape
     spans = _spans(index, shape)
     if spans is None or not form.is_joined:
         return None

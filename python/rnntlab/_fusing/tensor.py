@@ -8,6 +8,7 @@ PyTorch recognises such a function's inputs among its outputs by their identity.
 
 import weakref
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -17,7 +18,6 @@ from rnntlab import _private
 from rnntlab._fusing.family import Anchor, Bridge, Family
 from rnntlab._fusing.recipe import Recipe, replay
 from rnntlab._fusing.rules import RULES, Rule
-from rnntlab._tracing import is_traced
 
 _NO_MEMORY = "rnntlab: deferred logits have no memory. Pass logits.clone() to code that takes their address."
 
@@ -40,10 +40,10 @@ _apply_anchor = _private.bare_apply(Anchor)
 
 
 class State:
-    __slots__ = ("family", "history", "memory", "memory_history", "real", "recipe")
+    __slots__ = ("family", "history", "memory", "memory_history", "real", "recipe", "shape")
 
     def __init__(self, recipe: Recipe, family: Family, memory: object) -> None:
-        self.recipe, self.family = recipe, family
+        self.recipe, self.family, self.shape = recipe, family, torch.Size(recipe.shape)
         self.memory = memory
         """Tensors that would be views of each other have the same."""
         self.real: Tensor | None = None
@@ -56,6 +56,14 @@ class State:
 class Deferred(Tensor):
     _deferred: State
 
+    # A loss asks these many times, and __torch_function__ would take microseconds for each. The getters are not
+    # Python, so torch.compile does not specialise on their values.
+    shape: Any = property(attrgetter("_deferred.shape"))
+    dtype: Any = property(attrgetter("_deferred.recipe.dtype"))
+    device: Any = property(attrgetter("_deferred.family.device"))
+    dim: Any = property(attrgetter("_deferred.shape.__len__"))
+    numel: Any = property(attrgetter("_deferred.shape.numel"))
+
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return _call(function, args, kwargs or {})
@@ -67,7 +75,7 @@ class Deferred(Tensor):
 
 def defer(recipe: Recipe, family: Family, memory: object = None) -> Deferred:
     def make() -> Any:
-        return _private.tensor_without_memory(Deferred, recipe.form.shape, recipe.form.states, recipe.dtype, _NO_MEMORY)
+        return _private.tensor_without_memory(Deferred, recipe.shape, family.device, recipe.dtype, _NO_MEMORY)
 
     tensor: Deferred = _apply_anchor(make, recipe, family, *recipe.leaves.values()) if recipe.leaves else make()
     tensor._deferred = State(recipe, family, memory or object())
@@ -82,9 +90,10 @@ def _is_fsdps(code: object) -> bool:
 
 def _has_own_history(tensor: Deferred) -> bool:
     """If not, its recipe still gives its values, but no longer its gradient."""
-    if tensor.grad_fn is None:
+    history = tensor.grad_fn
+    if history is None:
         return not tensor._deferred.recipe.leaves
-    function = _private.function_behind(tensor.grad_fn)
+    function = _private.function_behind(history)
     return function is Anchor or _is_fsdps(function)
 
 
@@ -106,7 +115,7 @@ def _become(tensor: Deferred, other: Tensor) -> None:
 
 def follow(rule: Rule, is_in_place: bool, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
     """The result of a known function, or None if it has to be computed."""
-    if not args or type(tensor := args[0]) is not Deferred or is_traced():
+    if not args or type(tensor := args[0]) is not Deferred or _private.is_transformed():
         return None
     state, family = tensor._deferred, tensor._deferred.family
     for own in args:
@@ -212,6 +221,7 @@ def _call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> An
             if function in _QUESTIONS:
                 return _answer(first, function, args, kwargs)
             if function is Tensor.register_hook and _is_fsdps(args[1]) and is_intact(first):
+                first._deferred.family.has_hooks = True
                 return first._deferred.recipe.hooks.append(args[1])
         if first is not None and function == _HISTORY and not _has_own_history(first):
             return first.grad_fn
@@ -228,6 +238,9 @@ def _call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> An
         reals = {id(own): computed(own, cause) for own in stand_ins}
         args, kwargs = _private.tree_map_only(Deferred, lambda own: reals[id(own)], (args, kwargs))
     result = function(*args, **kwargs)
+    for own in stand_ins:
+        if type(own) is Deferred:
+            own._deferred.shape = reals[id(own)].shape
     return next((own for own in stand_ins if reals[id(own)] is result), result)
 
 
@@ -244,8 +257,11 @@ def _call_from_cpp(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise RuntimeError(_NO_MEMORY)
 
     def values_of(tensor: Deferred) -> Tensor:
-        real = tensor._deferred.real
-        return replay([tensor._deferred.recipe])[0] if real is None else real
+        state = tensor._deferred
+        if state.real is not None:
+            return state.real
+        state.family.note_cause(f"{operator}, in C++ code", state.recipe)
+        return replay([state.recipe])[0]
 
     args, kwargs = _private.tree_map_only(Deferred, values_of, (args, kwargs))
     return operator(*args, **kwargs)
