@@ -5,13 +5,14 @@
 The weights are random. docs/performance.md describes the method.
 """
 
+import random
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import rnntlab.torch
 import rnntlab.transformers
@@ -23,11 +24,16 @@ from torch import Tensor
 from wall_clock import Record, Report
 
 UTTERANCES, FEATURE_FRAMES, LABELS = 8, 1600, 60  # 16 seconds each
-ROUNDS, ENOUGH_SECONDS = 200, 5.0
+ROUNDS, ENOUGH_SECONDS = 200, 8.0
 TOKENS, DURATIONS = 8193, [0, 1, 2, 3, 4]
 
-# The model whose gradients a step makes, and for each entrant the function that gives the loss.
-Contest = tuple[torch.nn.Module, dict[str, Callable[[], Tensor]]]
+
+class Contest(NamedTuple):
+    model: torch.nn.Module
+    switch: Callable[[], object]
+    """It is called before each step of the entrant named "switched". Other entrants get the model as it was."""
+    entrants: dict[str, Callable[[], Tensor]]
+    """Each gives the loss."""
 
 
 def lengths(value: int) -> Tensor:
@@ -36,13 +42,6 @@ def lengths(value: int) -> Tensor:
 
 def labels_below(classes: int) -> Tensor:
     return torch.randint(3, classes, (UTTERANCES, LABELS), device=DEVICE)
-
-
-def twin_of(module: Any) -> Any:
-    """It has the same parameters, and can be switched by itself."""
-    twin = type(module).__new__(type(module))
-    vars(twin).update(vars(module), _modules={name: own and twin_of(own) for name, own in module._modules.items()})
-    return twin
 
 
 def parakeet_model() -> Any:
@@ -59,7 +58,6 @@ def parakeet() -> Contest:
         "attention_mask": torch.ones(UTTERANCES, FEATURE_FRAMES, device=DEVICE, dtype=torch.bool),
         "decoder_input_ids": torch.nn.functional.pad(labels, (1, 0), value=TOKENS - 1),
     }
-    switched = rnntlab.transformers.use_fused_loss(twin_of(model))
 
     def with_our_loss() -> Tensor:
         logits = model(**inputs).logits
@@ -71,12 +69,13 @@ def parakeet() -> Contest:
         states = encoded.pooler_output, model.decoder(inputs["decoder_input_ids"])
         return fused_by_hand(model.joint.head, *states, labels) / LABELS
 
-    return model, {
+    entrants = {
         "as-it-comes": lambda: model(**inputs, labels=labels).loss,
         "unfused": with_our_loss,
-        "switched": lambda: switched(**inputs, labels=labels).loss,
+        "switched": lambda: model(**inputs, labels=labels).loss,
         "by-hand": by_hand,
     }
+    return Contest(model, partial(rnntlab.transformers.use_fused_loss, model), entrants)
 
 
 def fused_by_hand(head: Any, encoder: Tensor, predictor: Tensor, labels: Tensor) -> Tensor:
@@ -87,7 +86,7 @@ def fused_by_hand(head: Any, encoder: Tensor, predictor: Tensor, labels: Tensor)
 
 def parakeet_joint() -> Contest:
     """The joint alone shows what deferring costs, which the noise of a whole step hides."""
-    joint, labels = rnntlab.torch.defer_logits(parakeet_model().joint), labels_below(TOKENS - 1)
+    joint, labels = parakeet_model().joint, labels_below(TOKENS - 1)
     encoder, predictor = (
         torch.randn(UTTERANCES, length, 640, device=DEVICE, dtype=torch.bfloat16, requires_grad=True)
         for length in (FEATURE_FRAMES // 8, LABELS + 1)
@@ -99,53 +98,55 @@ def parakeet_joint() -> Contest:
         options: Any = {"blank": TOKENS - 1, "durations": DURATIONS, "duration_logits": logits[..., TOKENS:]}
         return rnntlab.torch.tdt_loss(logits[..., :TOKENS], *transcripts, **options)
 
-    return joint, {"switched": deferred, "by-hand": partial(fused_by_hand, joint.head, encoder, predictor, labels)}
+    by_hand = partial(fused_by_hand, joint.head, encoder, predictor, labels)
+    return Contest(joint, partial(rnntlab.torch.defer_logits, joint), {"switched": deferred, "by-hand": by_hand})
 
 
 def emformer() -> Contest:
     classes = 4097
     model, labels = torchaudio.models.emformer_rnnt_base(classes).to(DEVICE).train(), labels_below(classes - 1).int()
-    switched = twin_of(model)
-    rnntlab.torch.defer_logits(switched.joiner)
     features = torch.randn(UTTERANCES, FEATURE_FRAMES, 80, device=DEVICE)
     predicted = torch.nn.functional.pad(labels, (1, 0), value=classes - 1)
 
-    def loss_of(own: Any, loss: Callable[..., Tensor], widen: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
-        logits, *_ = own(features, lengths(FEATURE_FRAMES), predicted, lengths(LABELS + 1))
+    def loss_of(loss: Callable[..., Tensor], widen: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
+        logits, *_ = model(features, lengths(FEATURE_FRAMES), predicted, lengths(LABELS + 1))
         return loss(widen(logits), labels, lengths(logits.shape[1]), lengths(LABELS))
 
-    return model, {
-        "as-it-comes": partial(loss_of, model, torchaudio.functional.rnnt_loss, Tensor.float),  # It takes no bfloat16.
-        "unfused": partial(loss_of, model, rnntlab.torch.rnnt_loss),
-        "switched": partial(loss_of, switched, rnntlab.torch.rnnt_loss),
+    entrants: dict[str, Callable[[], Tensor]] = {
+        "as-it-comes": partial(loss_of, torchaudio.functional.rnnt_loss, Tensor.float),  # It takes no bfloat16.
+        **dict.fromkeys(("unfused", "switched"), partial(loss_of, rnntlab.torch.rnnt_loss)),
     }
+    return Contest(model, partial(rnntlab.torch.defer_logits, model.joiner), entrants)
 
 
 CASES = {"parakeet": parakeet, "parakeet-joint": parakeet_joint, "emformer": emformer}
 
 
-def step(model: torch.nn.Module, loss_of: Callable[[], Tensor]) -> tuple[float, int, float]:
+def step(contest: Contest, entrant: str) -> tuple[float, int, float]:
     """The seconds, the peak of memory with the model's own, and the loss."""
-    model.zero_grad()
+    rnntlab.torch.restore(contest.model).zero_grad()
+    if entrant == "switched":
+        contest.switch()
     torch.cuda.reset_peak_memory_stats()
     torch.cuda.synchronize()
     start = time.perf_counter()
     with torch.autocast(DEVICE, torch.bfloat16):
-        loss = loss_of()
+        loss = contest.entrants[entrant]()
     loss.backward()
     torch.cuda.synchronize()
     return time.perf_counter() - start, torch.cuda.max_memory_allocated(), loss.item()
 
 
-def race(model: torch.nn.Module, entrants: dict[str, Callable[[], Tensor]]) -> dict[str, Record]:
-    """The entrants take turns, because the host sets the pace of much of a step, and its speed drifts."""
-    steps: dict[str, list[tuple[float, int, float]]] = {name: [] for name in entrants}
-    for loss_of in 2 * list(entrants.values()):
-        step(model, loss_of)
+def race(contest: Contest) -> dict[str, Record]:
+    """The entrants take turns in random orders, because the host sets the pace of much of a step, and it drifts."""
+    names = list(contest.entrants)
+    steps: dict[str, list[tuple[float, int, float]]] = {name: [] for name in names}
+    for name in 2 * names:
+        step(contest, name)
     for _ in range(ROUNDS):
-        for name, loss_of in entrants.items():
+        for name in random.sample(names, len(names)):
             if sum(seconds for seconds, _, _ in steps[name]) < ENOUGH_SECONDS:
-                steps[name].append(step(model, loss_of))
+                steps[name].append(step(contest, name))
     columns = {name: list(zip(*own, strict=True)) for name, own in steps.items()}
     return {
         name: {"timing": {"samples": seconds, "memory_bytes": max(peaks)}, "loss": statistics.median(losses)}
@@ -158,7 +159,7 @@ def main(out: str) -> int:
     for name, build in CASES.items():
         torch.manual_seed(0)
         case = {"name": name, "transformers": transformers.__version__, "torchaudio": torchaudio.__version__}
-        for entrant, record in race(*build()).items():
+        for entrant, record in race(build()).items():
             report.add(case, entrant, record.copy)
     return report.finish()
 
