@@ -175,7 +175,7 @@ int loss_command(const Options& options) {
   harness::require(backend.run(placement.call()));
   placement.device().synchronise();
 
-  placement.collect_outputs();
+  placement.collect_outputs(harness::Gradients::kInTheirBuffers);
   const std::vector<float> costs = placement.read_costs();
   const std::vector<harness::RowOrder> orders = harness::folder_row_orders(batch);
   std::vector<OutputTensor> gradients;

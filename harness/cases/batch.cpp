@@ -59,8 +59,9 @@ int Batch::repeats(std::int64_t n) const {
 float Batch::weight(std::int64_t n) const {
   constexpr std::array kUneven{-1.5F, 0.25F, 3.0F, 1.0F, 0.5F, 0.0F};
   constexpr float kLossScale = 65536;  // Where PyTorch's GradScaler starts.
-  if (spec.weights == WeightPattern::kLossScale) return kLossScale;
-  return spec.weights == WeightPattern::kOnes ? 1 : kUneven[n % kUneven.size()];
+  const float sign = signs.empty() ? 1 : signs[n];
+  if (spec.weights == WeightPattern::kLossScale) return sign * kLossScale;
+  return spec.weights == WeightPattern::kOnes ? sign : sign * kUneven[n % kUneven.size()];
 }
 
 UtteranceStatus Batch::damage(std::int64_t n) const {

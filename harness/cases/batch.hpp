@@ -40,6 +40,8 @@ struct Batch {
   std::vector<Input> inputs;
   /// For each utterance, what follows its labels in a user's padded tensor. Empty if there is no such tensor.
   std::vector<std::vector<std::int64_t>> label_padding;
+  /// If there are any, each multiplies an utterance's weight.
+  std::vector<float> signs;
 
   const Op& op() const { return *spec.op; }
   std::int64_t utterances() const { return spec.utterances; }

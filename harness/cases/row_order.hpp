@@ -8,13 +8,18 @@
 
 namespace rnntlab::harness {
 
+struct RowSpan {
+  std::int64_t first;
+  std::int64_t count;
+};
+
 /// Which place each row of a tensor holds. Apart from the backends' indexing on purpose: it is what checks theirs.
 class RowOrder {
  public:
   RowOrder(InputShape shape, const std::vector<Lengths>& lengths)
       : shape_(std::move(shape)), lengths_(lengths.begin(), shape_.by_utterance ? lengths.end() : lengths.begin() + 1) {
     for (std::size_t n = 0; n < lengths_.size(); ++n) {
-      starts_.push_back(starts_.back() + (shape_.packed ? lengths_[n].frames : shape_.frames) * stride(n));
+      starts_.push_back(starts_.back() + frames(static_cast<std::int64_t>(n)) * stride(n));
     }
   }
 
@@ -24,6 +29,10 @@ class RowOrder {
   std::int64_t row(std::int64_t n, int t, int u) const {
     return shape_.time_major ? (t * utterances() + n) * shape_.columns + u : starts_[n] + t * stride(n) + u;
   }
+
+  /// How many an utterance has, with any padding.
+  std::int64_t frames(std::int64_t n) const { return shape_.packed ? lengths_[n].frames : shape_.frames; }
+  RowSpan rows_of_frame(std::int64_t n, int t) const { return {row(n, t, 0), stride(n)}; }
 
   RowPlace place(std::int64_t row) const {
     if (shape_.time_major) {

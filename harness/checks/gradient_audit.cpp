@@ -82,18 +82,26 @@ Sum GradientAudit::tolerance_at(RowPlace place, Sum zero, const Factor& factor) 
 
 std::uint64_t GradientAudit::read(Gradients where) {
   notes_.resize(order_.rows());
-  return placement_.visit_gradient(input_, where, [&](std::span<const GradientRow> rows) {
-    Tally tally;
-    reference::Row wanted;
-    for (const GradientRow& row : rows) audit(row, wanted, tally);
-    const std::lock_guard lock(mutex_);
-    for (const auto kind : {&Tally::unwritten, &Tally::padding, &Tally::live, &Tally::row_sums}) {
-      for (const auto& [traits, offender] : tally.*kind) consider(tally_.*kind, offender);
-    }
-    tally_.overflows.merge(tally.overflows);
-    tally_.largest_ratio = std::max(tally_.largest_ratio, tally.largest_ratio);
-    tally_.largest_error = std::max(tally_.largest_error, tally.largest_error);
-  });
+  return placement_.visit_gradient(input_, where, [&](std::span<const GradientRow> rows) { audit_rows(rows); });
+}
+
+void GradientAudit::read(const GradientPart& part) {
+  has_identities_ = false;
+  placement_.visit_rows(input_, part.rows, part.bytes.data(),
+                        [&](std::span<const GradientRow> rows) { audit_rows(rows); });
+}
+
+void GradientAudit::audit_rows(std::span<const GradientRow> rows) {
+  Tally tally;
+  reference::Row wanted;
+  for (const GradientRow& row : rows) audit(row, wanted, tally);
+  const std::lock_guard lock(mutex_);
+  for (const auto kind : {&Tally::unwritten, &Tally::padding, &Tally::live, &Tally::row_sums}) {
+    for (const auto& [traits, offender] : tally.*kind) consider(tally_.*kind, offender);
+  }
+  tally_.overflows.merge(tally.overflows);
+  tally_.largest_ratio = std::max(tally_.largest_ratio, tally.largest_ratio);
+  tally_.largest_error = std::max(tally_.largest_error, tally.largest_error);
 }
 
 void GradientAudit::gather(const RowPlace& place, reference::Row& wanted) const {
@@ -174,7 +182,7 @@ void GradientAudit::compare(const GradientRow& row, const reference::Row& wanted
   const double ratio = error == 0             ? 0
                        : std::isfinite(error) ? std::min((errors / bounds).maxCoeff(), kWorstRatio)
                                               : kWorstRatio;
-  notes_[row.index].ratio = static_cast<float>(ratio);
+  if (!notes_.empty()) notes_[row.index].ratio = static_cast<float>(ratio);
   if (has_identities_)
     notes_[row.index].terms = oracle_.answers().terms_of(input_, row.place, row.values, shape_.gathered);
   if (std::isfinite(error)) tally.largest_error = std::max(tally.largest_error, error);
@@ -289,7 +297,7 @@ void GradientAudit::report(Judgement& judgement) const {
   for (std::int64_t n = 0; has_identities_ && tally_.unwritten.empty() && n < batch_.utterances(); ++n) {
     judgement.record(check::kIdentities, check_identities(n));
   }
-  if (!tally_.live.empty() && shape_.by_utterance && judgement.error_map.ratios.empty())
+  if (!notes_.empty() && !tally_.live.empty() && shape_.by_utterance && judgement.error_map.ratios.empty())
     judgement.error_map = map_errors(order_.place(tally_.live.begin()->second.row).n);
   judgement.gradient_error = std::max(judgement.gradient_error, tally_.largest_error);
   judgement.share_of_bound = std::max(judgement.share_of_bound, tally_.largest_ratio);

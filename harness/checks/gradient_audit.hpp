@@ -26,6 +26,8 @@ class GradientAudit {
 
   /// Returns a hash of the tensor.
   std::uint64_t read(Gradients where);
+  /// Only these rows, and so with no identities and no map of errors.
+  void read(const GradientPart& part);
   void report(Judgement& judgement) const;
   /// For an utterance whose cost should be NaN: whether its rows, or those that the batch shares, are not all finite.
   bool shows_overflow(std::int64_t n) const { return tally_.overflows.contains(shape_.by_utterance ? n : 0); }
@@ -71,6 +73,7 @@ class GradientAudit {
   };
 
   void find_standings();
+  void audit_rows(std::span<const GradientRow> rows);
   template <class Sum, class Factor>
   Sum tolerance_at(RowPlace place, Sum zero, const Factor& factor) const;
   void consider(Offenders& offenders, const Offender& offender) const;

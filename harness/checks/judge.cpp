@@ -45,6 +45,10 @@ class CostAudit {
     });
   }
 
+  std::optional<Failure> fault_in(std::int64_t n, float cost) const {
+    return compare(check::kCost, n, cost, oracle_.cost(n) * scale_);
+  }
+
   void check_against_closed_form(const std::vector<float>& costs, Judgement& judgement) const {
     for_each_utterance(check::kClosedForm, judgement, [&](std::int64_t n) {
       if (oracle_.status(n) != UtteranceStatus::kOk) return std::optional<Failure>();
@@ -143,7 +147,7 @@ class HiddenOverflows {
   /// NaN in a gradient that the batch shares may be another utterance's.
   void look_in(const GradientAudit& gradient, bool is_shared) {
     std::erase_if(hidden_, [&](std::int64_t n) {
-      return gradient.shows_overflow(n) && (!is_shared || has_one_ || std::isnan(costs_[n]));
+      return gradient.shows_overflow(n) && (!is_shared || has_one_ || !std::isfinite(costs_[n]));
     });
   }
 
@@ -178,7 +182,7 @@ Judgement judge(const Oracle& oracle, const api::KernelInfo& backend, const Plac
   Judgement judgement;
   std::vector<Tolerance> tolerances;
   judgement.kind = kind_of(oracle.traits() | traits_of_padding(oracle.batch().spec));
-  judgement.cost_type = placement.collect_outputs();
+  judgement.cost_type = placement.collect_outputs(where);
   const std::vector<float> costs = placement.read_costs();
   for (std::int64_t n = 0; n < std::ssize(costs); ++n) {
     tolerances.push_back(oracle.tolerance(n, backend.grade));
@@ -191,14 +195,17 @@ Judgement judge(const Oracle& oracle, const api::KernelInfo& backend, const Plac
   cost_audit.check_written(costs, judgement);
   cost_audit.check_against_reference(costs, judgement);
   HiddenOverflows overflows(oracle, costs);
+  bool has_every_gradient = where != Gradients::kNotAsked;
   for (std::size_t input = 0; where != Gradients::kNotAsked && input < placement.inputs().size(); ++input) {
     if (!placement.inputs()[input].shape().has_gradient) continue;
+    has_every_gradient = has_every_gradient && placement.asks_for_gradient(input);
+    if (!placement.asks_for_gradient(input) && placement.inputs()[input].gradient->bytes() > 0) continue;
     GradientAudit gradient_audit(oracle, backend, placement, input, tolerances);
     judgement.bits += gradient_audit.read(where);
     gradient_audit.report(judgement);
     overflows.look_in(gradient_audit, !placement.inputs()[input].shape().by_utterance);
   }
-  if (where != Gradients::kNotAsked && oracle.answers().must_show_overflow()) overflows.report(judgement);
+  if (has_every_gradient && oracle.answers().must_show_overflow()) overflows.report(judgement);
   if (oracle.answers().has_closed_form()) cost_audit.check_against_closed_form(costs, judgement);
   if (backend.has(kChecksInputs)) cost_audit.check_statuses(placement.read_statuses(), judgement);
   const Reports reports = placement.read_reports();
@@ -207,6 +214,31 @@ Judgement judge(const Oracle& oracle, const api::KernelInfo& backend, const Plac
   // JSON cannot hold these, and a backend may report anything.
   std::erase_if(judgement.figures, [](const auto& figure) { return !std::isfinite(figure.second); });
   return judgement;
+}
+
+std::optional<Failure> fault_in_excerpt(const Oracle& oracle, const api::KernelInfo& backend,
+                                        const Placement& placement, const Excerpt& excerpt,
+                                        std::span<const std::int64_t> utterances, bool with_shared) {
+  std::vector<Tolerance> tolerances(excerpt.costs.size());
+  for (std::int64_t n = 0; n < std::ssize(tolerances); ++n) tolerances[n] = oracle.tolerance(n, backend.grade);
+  Judgement judgement;
+  const CostAudit cost_audit(oracle, backend, tolerances, excerpt.cost_type);
+  for (const std::int64_t n : utterances) {
+    if (const auto failure = cost_audit.fault_in(n, excerpt.costs[n])) {
+      judgement.record(check::kCost, with_traits(*failure, oracle.traits(n)));
+    }
+  }
+  for (const GradientPart& part : excerpt.parts) {
+    const RowOrder& order = placement.inputs()[part.input].order;
+    const bool is_judged =
+        order.shape().by_utterance ? std::ranges::count(utterances, order.place(part.rows.first).n) > 0 : with_shared;
+    if (!is_judged) continue;
+    GradientAudit gradient_audit(oracle, backend, placement, part.input, tolerances);
+    gradient_audit.read(part);
+    gradient_audit.report(judgement);
+  }
+  const auto wrong = std::ranges::find(judgement.failures, false, &Failure::imprecise);
+  return wrong == judgement.failures.end() ? std::nullopt : std::optional(*wrong);
 }
 
 bool judge_surroundings(const Oracle& oracle, const Placement& placement, Gradients where, Judgement& judgement) {

@@ -39,6 +39,18 @@ struct Judgement {
 Judgement judge(const Oracle& oracle, const api::KernelInfo& backend, const Placement& placement,
                 Gradients where = Gradients::kInTheirBuffers);
 
+/// The costs of one call, and some rows of its gradients.
+struct Excerpt {
+  std::vector<float> costs;
+  ElementType cost_type = ElementType::kFloat32;
+  std::vector<GradientPart> parts;
+};
+
+/// What is wrong in it, and not just imprecise: in these utterances, and if `with_shared` in what the batch shares.
+std::optional<Failure> fault_in_excerpt(const Oracle& oracle, const api::KernelInfo& backend,
+                                        const Placement& placement, const Excerpt& excerpt,
+                                        std::span<const std::int64_t> utterances, bool with_shared);
+
 /// Checks the guards, and that the inputs are as they were uploaded. Returns whether they all are.
 bool judge_surroundings(const Oracle& oracle, const Placement& placement, Gradients where, Judgement& judgement);
 

@@ -29,7 +29,7 @@ std::string proc_value(const char* path, std::string_view key) {
 template <class Work>
 void in_blocks(std::size_t bytes, const Work& work) {
   constexpr std::size_t kBlock = 1 << 20;
-  parallel_for(static_cast<std::int64_t>((bytes + kBlock - 1) / kBlock), true,
+  parallel_for(static_cast<std::int64_t>((bytes + kBlock - 1) / kBlock), bytes > kBlock,
                [&](std::size_t block) { work(block * kBlock, std::min(kBlock, bytes - block * kBlock)); });
 }
 

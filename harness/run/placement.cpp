@@ -46,7 +46,7 @@ Placement::Placement(const api::Kernel& backend, const Batch& batch, Room room)
   labels_ = place_tensor("labels");
   frame_lengths_ = place_tensor("frame_lengths");
   label_lengths_ = place_tensor("label_lengths");
-  weights_ = place_tensor("weights", batch.spec.weights != WeightPattern::kOnes);
+  weights_ = place_tensor("weights", batch.spec.weights != WeightPattern::kOnes || !batch.signs.empty());
   costs_ = place_tensor("costs");
   statuses_ = place_tensor("statuses", backend.info().has(kChecksInputs));
   for (const api::TensorInfo& tensor : call_.operation().tensors) {
@@ -100,10 +100,14 @@ const Buffer* Placement::place_tensor(const std::string& name, bool wanted, std:
 api::Call Placement::call_with(Gradients where) const {
   api::Call call = call_;
   for (const PlacedInput& input : inputs_) {
-    call.tensor_at(input.shape().tensor).gradient =
-        where == Gradients::kNotAsked ? nullptr : input.gradient_in(where).data();
+    void*& gradient = call.tensor_at(input.shape().tensor).gradient;
+    gradient = where == Gradients::kNotAsked || gradient == nullptr ? nullptr : input.gradient_in(where).data();
   }
   return call;
+}
+
+void Placement::ask_for_gradient(std::size_t input, bool is_asked) {
+  call_.tensor_at(inputs_[input].shape().tensor).gradient = is_asked ? inputs_[input].gradient->data() : nullptr;
 }
 
 double Placement::gradient_and_report_bytes() const {
@@ -114,15 +118,13 @@ double Placement::gradient_and_report_bytes() const {
 }
 
 void Placement::upload(const Batch& batch, Padding padding) {
-  for (std::size_t i = 0; i < inputs_.size(); ++i) upload_rows(batch, i, padding);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) upload_rows(batch, i, padding, {0, inputs_[i].order.rows()});
   const Indices indices = indices_of(batch, is_packed(call_), padding);
   write_indices(*labels_, indices.labels, call_.tensor("labels").type);
   write_indices(*frame_lengths_, indices.frame_lengths, call_.tensor("frame_lengths").type);
   write_indices(*label_lengths_, indices.label_lengths, call_.tensor("label_lengths").type);
   if (const auto* adapter = dynamic_cast<const UsesHostLengths*>(&backend_)) adapter->remember(batch);
-  std::vector<float> weights(batch.utterances());
-  for (std::int64_t n = 0; n < batch.utterances(); ++n) weights[n] = batch.weight(n);
-  weights_->write(weights);
+  upload_weights(batch);
 
   input_hashes_.clear();
   for (const PlacedInput& input : inputs_) input_hashes_.emplace_back(input.data, hash(*input.data));
@@ -131,11 +133,17 @@ void Placement::upload(const Batch& batch, Padding padding) {
   }
 }
 
-void Placement::upload_rows(const Batch& batch, std::size_t input, Padding padding) const {
+void Placement::upload_weights(const Batch& batch) const {
+  std::vector<float> weights(batch.utterances());
+  for (std::int64_t n = 0; n < batch.utterances(); ++n) weights[n] = batch.weight(n);
+  weights_->write(weights);
+}
+
+void Placement::upload_rows(const Batch& batch, std::size_t input, Padding padding, RowSpan rows) const {
   const PlacedInput& placed = inputs_[input];
   const InputShape& shape = placed.shape();
   const std::size_t row_bytes = shape.width() * size_of(shape.type);
-  through_staging(device_, *placed.data, Direction::kToDevice, placed.order.rows(), placed.full_width,
+  through_staging(device_, *placed.data, Direction::kToDevice, placed.order.rows(), rows, placed.full_width,
                   [&](std::int64_t first, std::int64_t count, std::byte* staged) {
                     RowMaker maker(batch, input, shape, padding);
                     for (std::int64_t i = 0; i < count; ++i) {
@@ -155,9 +163,10 @@ void Placement::poison_outputs() const {
   poison_gradients();
 }
 
-ElementType Placement::collect_outputs() const {
+ElementType Placement::collect_outputs(Gradients where) const {
   const auto* adapter = dynamic_cast<const AllocatingKernel*>(&backend_);
-  return adapter != nullptr ? adapter->deliver(call_) : ElementType::kFloat32;
+  return adapter != nullptr ? adapter->deliver(where == Gradients::kNotAsked ? call_with(where) : call_)
+                            : ElementType::kFloat32;
 }
 
 Reports Placement::read_reports() const {
@@ -172,37 +181,52 @@ Reports Placement::read_reports() const {
   return reports;
 }
 
-std::uint64_t Placement::visit_gradient(std::size_t input, Gradients where,
-                                        const std::function<void(std::span<const GradientRow>)>& visit) const {
+std::uint64_t Placement::visit_rows(std::size_t input, RowSpan span, const std::byte* bytes,
+                                    const std::function<void(std::span<const GradientRow>)>& visit) const {
   const PlacedInput& placed = inputs_[input];
   const std::int64_t width = placed.shape().width();
   const float unwritten = unwritten_value(placed.shape().type);
-  std::atomic<std::uint64_t> bits = 0;
-  const auto visit_run = [&](std::int64_t first, std::int64_t count, const std::byte* staged) {
-    std::vector<float> values(count * width);
-    load_floats(placed.shape().type, staged, std::ssize(values), values.data());
-    // Adding 0 turns -0 into 0. The sign of a zero may follow that of the padding, and harms nothing.
-    for (float& value : values) value += 0.0F;
-    bits += hash_part(first, reinterpret_cast<const std::byte*>(values.data()), values.size() * sizeof(float));
-    std::vector<GradientRow> rows;
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::span<const float> row(values.data() + i * width, width);
-      rows.push_back({first + i, placed.order.place(first + i), row, std::nullopt});
-      if (const auto found = std::find(row.begin(), row.end(), unwritten); found != row.end()) {
-        rows.back().first_unwritten = static_cast<int>(found - row.begin());
-      }
+  std::vector<float> values(span.count * width);
+  load_floats(placed.shape().type, bytes, std::ssize(values), values.data());
+  // Adding 0 turns -0 into 0. The sign of a zero may follow that of the padding, and harms nothing.
+  for (float& value : values) value += 0.0F;
+  std::vector<GradientRow> rows;
+  for (std::int64_t i = 0; i < span.count; ++i) {
+    const std::span<const float> row(values.data() + i * width, width);
+    rows.push_back({span.first + i, placed.order.place(span.first + i), row, std::nullopt});
+    if (const auto found = std::find(row.begin(), row.end(), unwritten); found != row.end()) {
+      rows.back().first_unwritten = static_cast<int>(found - row.begin());
     }
-    visit(rows);
-  };
-  through_staging(device_, placed.gradient_in(where), Direction::kFromDevice, placed.order.rows(), placed.full_width,
-                  visit_run);
+  }
+  visit(rows);
+  return hash_part(span.first, reinterpret_cast<const std::byte*>(values.data()), values.size() * sizeof(float));
+}
+
+std::uint64_t Placement::visit_gradient(std::size_t input, Gradients where,
+                                        const std::function<void(std::span<const GradientRow>)>& visit) const {
+  const PlacedInput& placed = inputs_[input];
+  const std::int64_t rows = placed.order.rows();
+  std::atomic<std::uint64_t> bits = 0;
+  through_staging(device_, placed.gradient_in(where), Direction::kFromDevice, rows, {0, rows}, placed.full_width,
+                  [&](std::int64_t first, std::int64_t count, const std::byte* staged) {
+                    bits += visit_rows(input, {first, count}, staged, visit);
+                  });
   return bits;
+}
+
+GradientPart Placement::read_gradient_rows(std::size_t input, RowSpan rows) const {
+  const PlacedInput& placed = inputs_[input];
+  const std::size_t row_bytes = placed.shape().width() * size_of(placed.shape().type);
+  GradientPart part{input, rows, std::vector<std::byte>(rows.count * row_bytes)};
+  device_.copy(part.bytes.data(), placed.gradient->data() + rows.first * row_bytes, part.bytes.size());
+  return part;
 }
 
 std::uint64_t Placement::hash(const Buffer& buffer) const {
   std::atomic<std::uint64_t> bits = 0;
   // Every input is a whole number of two-byte words.
-  through_staging(device_, buffer, Direction::kFromDevice, static_cast<std::int64_t>(buffer.bytes() / 2), 1,
+  const auto words = static_cast<std::int64_t>(buffer.bytes() / 2);
+  through_staging(device_, buffer, Direction::kFromDevice, words, {0, words}, 1,
                   [&](std::int64_t first, std::int64_t count, const std::byte* staged) {
                     bits += hash_part(first, staged, 2 * count);
                   });

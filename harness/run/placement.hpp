@@ -40,6 +40,13 @@ struct GradientRow {
   std::optional<int> first_unwritten;
 };
 
+/// Some rows of one input's gradient, as a backend wrote them.
+struct GradientPart {
+  std::size_t input;
+  RowSpan rows;
+  std::vector<std::byte> bytes;
+};
+
 /// One of a batch's inputs in a backend's memory.
 struct PlacedInput {
   RowOrder order;
@@ -64,6 +71,12 @@ class Placement {
   const api::Call& call() const { return call_; }
   api::Call call_with(Gradients where) const;
 
+  /// Whether the calls from now on ask for an input's gradient. At first they ask for all.
+  void ask_for_gradient(std::size_t input, bool is_asked);
+  bool asks_for_gradient(std::size_t input) const {
+    return call_.tensor_at(inputs_[input].shape().tensor).gradient != nullptr;
+  }
+
   Device& device() const { return device_; }
   /// In the order of Batch::inputs.
   const std::vector<PlacedInput>& inputs() const { return inputs_; }
@@ -77,11 +90,15 @@ class Placement {
 
   /// Writes the inputs. The batch may differ from the first in its inputs' values alone.
   void upload(const Batch& batch, Padding padding);
+  /// These two change a part of what `upload` wrote. `altered_input` takes that for the backend's doing until it is
+  /// undone.
+  void upload_rows(const Batch& batch, std::size_t input, Padding padding, RowSpan rows) const;
+  void upload_weights(const Batch& batch) const;
   void poison_gradients() const;
   void poison_outputs() const;
 
   /// Comes before reading any output. Returns the type to which the costs were rounded.
-  ElementType collect_outputs() const;
+  ElementType collect_outputs(Gradients where) const;
 
   std::vector<float> read_costs() const { return costs_->read<float>(); }
   std::vector<UtteranceStatus> read_statuses() const { return statuses_->read<UtteranceStatus>(); }
@@ -91,6 +108,11 @@ class Placement {
   /// Calls `visit` for runs of rows of one input's gradient, on several threads at once. Returns a hash of their bits.
   std::uint64_t visit_gradient(std::size_t input, Gradients where,
                                const std::function<void(std::span<const GradientRow>)>& visit) const;
+
+  GradientPart read_gradient_rows(std::size_t input, RowSpan rows) const;
+  /// Calls `visit` once, for the rows that `bytes` holds. Returns a hash of their bits.
+  std::uint64_t visit_rows(std::size_t input, RowSpan span, const std::byte* bytes,
+                           const std::function<void(std::span<const GradientRow>)>& visit) const;
 
   /// The name of an input that no longer holds what was uploaded, and that `where` did not let the backend overwrite.
   std::optional<std::string> altered_input(Gradients where) const;
@@ -104,7 +126,6 @@ class Placement {
   /// Gives the call's tensor a buffer of its full size, or an empty one unless `wanted`.
   const Buffer* place_tensor(const std::string& name, bool wanted = true, std::size_t shift = 0);
   void place_inputs(const Batch& batch, bool with_gradients);
-  void upload_rows(const Batch& batch, std::size_t input, Padding padding) const;
   std::uint64_t hash(const Buffer& buffer) const;
 
   const api::Kernel& backend_;
