@@ -1,4 +1,5 @@
 // The probes that call a loss in the ways that training does. examination.hpp says how a probe is judged.
+#include "harness/cases/changes.hpp"
 #include "harness/checks/examination.hpp"
 #include "harness/results/check_names.hpp"
 #include "harness/run/outside_kernels.hpp"
@@ -9,7 +10,9 @@ namespace {
 /// Makes a call with the case's scores and other weights. Those need a stage of their own, with room for them.
 Judgement run_with_weights(const Examination& exam, WeightPattern weights,
                            const std::function<Status(const api::Call&)>& make_call) {
-  const Oracle weighted(exam.oracle, weights);
+  Batch batch = exam.oracle.batch();
+  batch.spec.weights = weights;
+  const Oracle weighted(exam.oracle, std::move(batch));
   Stage stage(exam.backend, weighted, exam.options, exam.conditions());
   return stage.run([&] { require(make_call(stage.call())); });
 }
@@ -27,8 +30,9 @@ void probe_loss_scale(Examination& exam) {
 /// would spoil, so it is the one whose values are judged.
 void probe_two_forwards(Examination& exam, const std::function<void(const api::Call&, const api::Call&)>& interleave) {
   exam.require_right({check::kTwoForwards, "with another batch's forward before its backward"}, [&] {
-    Placement other(exam.backend, exam.oracle.batch(), exam.options.for_sanitizer ? Room::kExact : Room::kGuarded);
-    other.upload(with_lower_blanks(exam.oracle.batch()), exam.conditions().padding);
+    const Batch batch = with_everything_changed(exam.oracle.batch());
+    Placement other(exam.backend, batch, exam.options.for_sanitizer ? Room::kExact : Room::kGuarded);
+    other.upload(batch, exam.conditions().padding);
     other.workspace().fill(exam.conditions().workspace_byte);
     Judgement judgement = exam.stage.run([&] { interleave(exam.stage.call(), other.call()); });
     judge_surroundings(exam.oracle, other, Gradients::kInTheirBuffers, judgement);
@@ -100,14 +104,47 @@ void probe_autograd(Examination& exam, const AllocatingKernel& loss) {
       exam, [&](const api::Call& first, const api::Call& second) { require(loss.run_interleaved(first, second)); });
 }
 
+/// Each input is frozen by itself, and then is the only one that is not.
+void probe_frozen_inputs(Examination& exam) {
+  const std::vector<Input>& inputs = exam.oracle.batch().inputs;
+  const std::int64_t gradients = exam.oracle.batch().gradient_count();
+  for (std::size_t chosen = 0; gradients > 1 && chosen < inputs.size(); ++chosen) {
+    for (const bool is_only : {false, true}) {
+      if (!inputs[chosen].has_gradient || (is_only && gradients == 2)) continue;
+      const std::string condition = (is_only ? "with all frozen but " : "with a frozen ") + inputs[chosen].name;
+      exam.require_right({check::kFrozenInput, condition.c_str()}, [&] {
+        Stage stage(exam.backend, exam.oracle, exam.options, exam.conditions());
+        for (std::size_t input = 0; input < inputs.size(); ++input)
+          stage.ask_for_gradient(input, (input == chosen) == is_only);
+        return stage.run();
+      });
+    }
+  }
+}
+
+/// The answers are those for a bias of zeros.
+void probe_without_bias(Examination& exam, const AllocatingKernel& loss) {
+  exam.require_right({check::kWithoutBias, "with bias=None"}, [&] {
+    const Oracle unbiased(
+        with_changed_rows(exam.oracle.batch(), [](const InputShape& input, const RowPlace&, std::span<float> row) {
+          if (input.name == "bias") std::ranges::fill(row, 0);
+        }));
+    Stage stage(exam.backend, unbiased, exam.options, exam.conditions());
+    stage.ask_for_gradient(api::index_named(unbiased.batch().inputs, "bias"), false);
+    return stage.run([&] { require(loss.run_as(AutogradCall::kWithoutBias, stage.call())); });
+  });
+}
+
 }  // namespace
 
 void probe_calls(Examination& exam) {
   if (const auto* loss = dynamic_cast<const AllocatingKernel*>(&exam.backend)) {
     probe_autograd(exam, *loss);
+    if (loss->info().has(kOptionalBias)) probe_without_bias(exam, *loss);
   } else {
     probe_buffers(exam);
   }
+  probe_frozen_inputs(exam);
   if (exam.backend.info().has(kForwardBackward)) probe_passes_apart(exam);
   if (exam.backend.info().has(kWeights)) probe_loss_scale(exam);
 }

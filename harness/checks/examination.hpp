@@ -80,8 +80,4 @@ void probe_calls(Examination& exam);
 void probe_hostile_padding(Examination& exam, bool thoroughly);
 void probe_isolation(Examination& exam);
 
-/// The same batch with 1 taken from each blank's score, and so with other costs and gradients. A row that does not
-/// hold classes has 1 taken from its first element.
-Batch with_lower_blanks(const Batch& batch);
-
 }  // namespace rnntlab::harness

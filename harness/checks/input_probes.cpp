@@ -1,6 +1,7 @@
 // The probes that change what a kernel finds in memory. examination.hpp says how a probe is judged.
 #include <cmath>
 
+#include "harness/cases/changes.hpp"
 #include "harness/checks/causes.hpp"
 #include "harness/checks/examination.hpp"
 #include "harness/results/check_names.hpp"
@@ -11,20 +12,6 @@ namespace {
 
 /// As floats, about 12: a number that no max or comparison discards, as they may a NaN.
 constexpr std::uint8_t kFiniteByte = 0x41;
-
-using ChangeRow = std::function<void(const InputShape& shape, std::int64_t n, std::span<float> row)>;
-
-Batch with_changed_rows(Batch batch, const ChangeRow& change) {
-  batch.spec.scores = ScorePattern::kRandom;
-  for (Input& input : batch.inputs) {
-    if (!input.holds_floats()) continue;
-    input.source = [original = input, change](std::int64_t n, int t, int u, float* row) {
-      original.source(n, t, u, row);
-      change(original, n, {row, static_cast<std::size_t>(original.width())});
-    };
-  }
-  return batch;
-}
 
 void probe_padding(Examination& exam, const Probe& probe, Padding padding) {
   if (!exam.stage.placement().has_padding()) return;
@@ -45,10 +32,8 @@ std::optional<Failure> fault_on_scores_of(Examination& exam, const Probe& probe,
 }
 
 void probe_address_cache(Examination& exam) {
-  const Oracle other(with_lower_blanks(exam.oracle.batch()));
-  const std::string change = std::ranges::all_of(other.batch().inputs, &Input::holds_classes)
-                                 ? "with 1 taken from each blank's score"
-                                 : "with 1 taken from one element of each row";
+  const Oracle other(with_other_values(exam.oracle.batch()));
+  const std::string change = "with other labels, and every value lower by up to 1";
   const std::string condition = change + ", at the same address";
   std::optional<Failure> fault = fault_on_scores_of(exam, {check::kAddressCache, condition.c_str()}, other);
   if (!fault) return exam.record(check::kAddressCache, std::nullopt);
@@ -98,12 +83,6 @@ void probe_streams(Examination& exam) {
 
 }  // namespace
 
-Batch with_lower_blanks(const Batch& batch) {
-  return with_changed_rows(batch, [blank = batch.blank](const InputShape& shape, std::int64_t, std::span<float> row) {
-    row[shape.holds_classes ? blank : 0] -= 1;
-  });
-}
-
 void probe_conditions(Examination& exam) {
   if (exam.stage.placement().workspace().bytes() > 0) {
     exam.require_right({check::kWorkspace, "with other bytes in the workspace", true}, [&] {
@@ -128,8 +107,8 @@ void probe_hostile_padding(Examination& exam, bool thoroughly) {
 void probe_isolation(Examination& exam) {
   if (exam.oracle.batch().utterances() == 1) return;
   const Oracle other(
-      with_changed_rows(exam.oracle.batch(), [](const InputShape& shape, std::int64_t n, std::span<float> row) {
-        if (shape.by_utterance && n == 0) std::fill(row.begin(), row.end(), NAN);
+      with_changed_rows(exam.oracle.batch(), [](const InputShape& shape, const RowPlace& place, std::span<float> row) {
+        if (shape.by_utterance && place.n == 0) std::fill(row.begin(), row.end(), NAN);
       }));
   exam.record(
       check::kIsolation,

@@ -8,9 +8,10 @@ namespace rnntlab::harness {
 
 Oracle::Oracle(Batch batch) : batch_(std::move(batch)), answers_(batch_.op().solve(batch_)) {}
 
-Oracle::Oracle(const Oracle& solved, WeightPattern weights)
-    : batch_(solved.batch_), answers_(solved.answers_), traits_(solved.traits_) {
-  batch_.spec.weights = weights;
+Oracle::Oracle(const Oracle& solved, Batch batch, std::shared_ptr<const Answers> answers)
+    : batch_(std::move(batch)), answers_(answers ? std::move(answers) : solved.answers_) {
+  solved.traits(0);  // They are found once, and then copied.
+  traits_ = solved.traits_;
 }
 
 Traits Oracle::traits(std::int64_t n) const {

@@ -14,8 +14,9 @@ namespace rnntlab::harness {
 class Oracle {
  public:
   explicit Oracle(Batch batch);
-  /// The same batch with other weights. It shares the answers of `solved`, which must outlast it.
-  Oracle(const Oracle& solved, WeightPattern weights);
+  /// A batch that is like the solved one, such as the same with other weights. Unless it is given answers, it shares
+  /// those of `solved`, which must outlast it.
+  Oracle(const Oracle& solved, Batch batch, std::shared_ptr<const Answers> answers = nullptr);
   // The answers read their rows from the batch, by its address.
   Oracle(const Oracle&) = delete;
   Oracle& operator=(const Oracle&) = delete;

@@ -26,6 +26,8 @@ class Stage {
   /// `set`.
   void set(const Oracle& oracle, Conditions conditions);
 
+  void ask_for_gradient(std::size_t input, bool is_asked) { placement_.ask_for_gradient(input, is_asked); }
+
   /// Poisons the outputs and fills the workspace.
   void prepare() const;
 

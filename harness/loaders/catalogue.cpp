@@ -55,15 +55,26 @@ bool matches(const std::string& pattern, const BackendCard& card) {
 }  // namespace
 
 std::span<const std::string_view> feature_names() {
-  static constexpr std::array<std::string_view, 18> kFeatureNames{"fastemit",    "weights",
-                                                                  "clamp",       "zero-infinity",
-                                                                  "costs-only",  "forward-backward",
-                                                                  "in-place",    "int64",
-                                                                  "unaligned",   "checks-inputs",
-                                                                  "determinism", "stream",
-                                                                  "graph",       "fastemit-scales-cost",
-                                                                  "strides",     "norm-by-times",
-                                                                  "aligns",      kHostileInput};
+  static constexpr std::array<std::string_view, 20> kFeatureNames{"fastemit",
+                                                                  "weights",
+                                                                  "clamp",
+                                                                  "zero-infinity",
+                                                                  "costs-only",
+                                                                  "forward-backward",
+                                                                  "in-place",
+                                                                  "int64",
+                                                                  "unaligned",
+                                                                  "checks-inputs",
+                                                                  "determinism",
+                                                                  "stream",
+                                                                  "graph",
+                                                                  "fastemit-scales-cost",
+                                                                  "strides",
+                                                                  "norm-by-times",
+                                                                  "aligns",
+                                                                  kHostileInput,
+                                                                  "float32-parameters",
+                                                                  "optional-bias"};
   return kFeatureNames;
 }
 

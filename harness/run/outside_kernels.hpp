@@ -6,6 +6,10 @@
 // What some outside kernels need of the harness, beyond a call.
 namespace rnntlab::harness {
 
+/// Features that only the harness asks about. They follow those of `Feature`, and have names in `feature_names`.
+constexpr auto kFloat32Parameters = static_cast<Feature>(1U << 18U);
+constexpr auto kOptionalBias = static_cast<Feature>(1U << 19U);
+
 /// The ways, other than one forward and one backward, in which autograd calls a loss.
 enum class AutogradCall {
   kNoGradient,
@@ -13,6 +17,7 @@ enum class AutogradCall {
   kOverScores,        ///< It may write its gradient over a copy of the scores.
   kSecondBackward,    ///< The first has other weights, and the second's gradient is the output.
   kExpandedUpstream,  ///< The weights are ones, all at one address.
+  kWithoutBias,
 };
 
 /// A kernel that allocates its own outputs, as a PyTorch function does. Copying them into the call's buffers is the

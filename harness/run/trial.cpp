@@ -7,6 +7,7 @@
 
 #include "harness/cases/case_call.hpp"
 #include "harness/cases/op.hpp"
+#include "harness/run/outside_kernels.hpp"
 #include "harness/text.hpp"
 
 namespace rnntlab::harness {
@@ -24,6 +25,14 @@ std::optional<std::string> too_big(double needed, const Device& device) {
 
 /// Small cases always fit, and asking a device is slow.
 bool is_surely_small(double bytes) { return bytes < 1e8; }
+
+bool has_wider_parameters(const api::Call& call) {
+  for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
+    const bool is_parameter = call.operation().tensors[i].elements == api::Elements::kParameters;
+    if (is_parameter && call.tensor_at(i).type != static_cast<api::DataType>(call.element_type())) return true;
+  }
+  return false;
+}
 
 bool has_damaged_utterance(const Batch& batch) {
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
@@ -62,6 +71,10 @@ std::optional<std::string> reason_to_skip(const api::Kernel& backend, const Case
            std::tuple{spec.damage != Damage::kNone, kChecksInputs, "does not claim to check labels and lengths"},
        }) {
     if (needed && !info.has(feature)) return reason;
+  }
+  if (has_wider_parameters(call) && !info.has(kFloat32Parameters) &&
+      std::ranges::count(api::kernels(), &backend) == 0) {
+    return "does not claim to take float32 parameters beside 16-bit states";
   }
   if (spec.damage == Damage::kLabels && !call.layout().shapes.contains("labels")) return "takes no labels to check";
   return std::nullopt;

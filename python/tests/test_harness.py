@@ -272,7 +272,7 @@ def test_a_fault_on_other_scores_is_not_taken_for_a_cache():
         return adapters.rnntlab_rnnt(scores, *tensors, **options) + (scores[0, 0, 0, 0] < scores[0, 0, 0, 1])
 
     (finding,) = rnntlab.verify(wrong_on_low_blanks, N=1, T=2, U=2, scores="flat", shrink_seconds=0).findings
-    assert finding.check == "cost" and "with 1 taken from each blank's score" in finding.message
+    assert finding.check == "cost" and "every value lower by up to 1" in finding.message
 
 
 def test_a_finding_in_a_script_is_repeated_by_its_command_and_by_its_folder(command):

@@ -66,8 +66,8 @@ class ToyKernel final : public api::Kernel {
     const auto* frames = static_cast<const int*>(call.tensor("frame_lengths").data);
     *static_cast<int*>(call.tensor("frames_visited").data) = std::accumulate(frames, frames + call.size("N"), 0);
     if (pass == api::Pass::kCosts) return;
-    std::ranges::copy(by_states, static_cast<float*>(call.tensor("states").gradient));
-    std::ranges::copy(by_classes, static_cast<float*>(call.tensor("classes").gradient));
+    if (void* buffer = call.tensor("states").gradient) std::ranges::copy(by_states, static_cast<float*>(buffer));
+    if (void* buffer = call.tensor("classes").gradient) std::ranges::copy(by_classes, static_cast<float*>(buffer));
   }
 
  private:
