@@ -27,6 +27,8 @@ using PinnedMemory = Owned<void*, cudaFreeHost>;
 constexpr std::size_t kPinnedBytes = 64 << 20;
 constexpr double kShortestDelay = 200e-6;
 constexpr double kLongestDelay = 20e-3;
+constexpr double kLongestFence = 12e-6;
+constexpr double kLongestWakeUp = 200e-6;
 constexpr double kStreamProbeDelay = 1e-3;
 
 class CudaDevice final : public Device {
@@ -87,15 +89,24 @@ class CudaDevice final : public Device {
     if (!flush_) flush_ = allocate(flush_bytes);
     fill(flush_.get(), 0, flush_bytes, nullptr);
     delay_stream(nullptr, std::min(kShortestDelay + 2 * host_seconds, kLongestDelay));
-    std::size_t marks = 0;
-    work([&] { RNNTLAB_CUDA_CHECK(cudaEventRecord(event(marks++), nullptr)); });
+    // The delay holds only the default stream, and work on another could run during it.
+    const cudaEvent_t fence = event(0);
+    RNNTLAB_CUDA_CHECK(cudaEventRecord(fence, nullptr));
+    hold_every_stream_until(fence);
+    std::size_t last = 0;
+    work([&] { RNNTLAB_CUDA_CHECK(cudaEventRecord(event(++last), nullptr)); });
+    // Two later events see what the last mark cannot: work on other streams, and work that other threads queue.
+    if (record_after_every_stream(fence)) RNNTLAB_CUDA_CHECK(cudaStreamWaitEvent(nullptr, fence));
+    RNNTLAB_CUDA_CHECK(cudaEventRecord(event(last + 1), nullptr));
+    synchronise();
+    RNNTLAB_CUDA_CHECK(cudaEventRecord(event(last + 2), nullptr));
     synchronise();
     std::vector<double> seconds;
-    for (std::size_t i = 1; i < marks; ++i) {
-      float milliseconds = 0;
-      RNNTLAB_CUDA_CHECK(cudaEventElapsedTime(&milliseconds, event(i - 1), event(i)));
-      seconds.push_back(milliseconds * 1e-3);
-    }
+    for (std::size_t i = 1; i < last; ++i) seconds.push_back(seconds_after(i));
+    if (seconds.empty()) return seconds;
+    // Each follows the one before by a little even when nothing is left, and that is no part of a kernel's time.
+    if (seconds_after(last) > kLongestFence) seconds.back() += seconds_after(last);
+    if (seconds_after(last + 1) > kLongestWakeUp) seconds.back() += seconds_after(last + 1);
     return seconds;
   }
 
@@ -157,6 +168,13 @@ class CudaDevice final : public Device {
       events_.emplace_back(created);
     }
     return events_[index].get();
+  }
+
+  /// From one event to the next.
+  double seconds_after(std::size_t index) {
+    float milliseconds = 0;
+    RNNTLAB_CUDA_CHECK(cudaEventElapsedTime(&milliseconds, event(index), event(index + 1)));
+    return milliseconds * 1e-3;
   }
 
   Stream side_stream_;

@@ -7,8 +7,8 @@
 
 #include "gpu/check.hpp"
 
-// The functions and numbers below are those of cublas_api.h and nvml.h, whose headers need not be installed. Each
-// handle is a pointer, each enumeration is an int, and each function returns 0 for success.
+// The functions and numbers below are those of cuda.h, cublas_api.h and nvml.h, whose headers need not be installed.
+// Each handle is a pointer, each enumeration is an int, and each function returns 0 for success.
 namespace rnntlab::harness {
 namespace {
 
@@ -42,6 +42,14 @@ struct Cublas {
   void* handle = nullptr;
   Gemm* gemm = nullptr;
 };
+
+/// The driver's calls that take a whole context in place of a stream.
+bool call_on_context(const char* name, void* event) {
+  static auto* const current = optional_function<int(void**)>("libcuda.so.1", "cuCtxGetCurrent");
+  auto* const function = optional_function<int(void*, void*)>("libcuda.so.1", name);
+  void* context = nullptr;
+  return current != nullptr && function != nullptr && current(&context) == 0 && function(context, event) == 0;
+}
 
 struct Nvml {
   using Reasons = int(void* device, unsigned long long* reasons);
@@ -100,5 +108,8 @@ std::vector<std::string> throttle_reasons_from_nvml() {
   }
   return names;
 }
+
+bool hold_every_stream_until(void* event) { return call_on_context("cuCtxWaitEvent", event); }
+bool record_after_every_stream(void* event) { return call_on_context("cuCtxRecordEvent", event); }
 
 }  // namespace rnntlab::harness

@@ -15,4 +15,10 @@ bool multiply_with_cublas(const SquareProduct& product);
 /// Empty if NVML is not installed, or cannot tell.
 std::vector<std::string> throttle_reasons_from_nvml();
 
+/// These need a driver for CUDA 12.5 or later, and return false without one. `event` is a cudaEvent_t.
+/// All later work, on any stream, waits for the event.
+bool hold_every_stream_until(void* event);
+/// The event passes when all work so far, on any stream, has ended.
+bool record_after_every_stream(void* event);
+
 }  // namespace rnntlab::harness

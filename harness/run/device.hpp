@@ -51,7 +51,8 @@ class Device {
   virtual void synchronise() = 0;
 
   /// The seconds between each two calls of `mark` that `work` makes. On a GPU this is device time, from a cold L2
-  /// cache, with the work queued behind a delay that hides `host_seconds` of launching.
+  /// cache, with the work queued behind a delay that hides `host_seconds` of launching. The last interval lasts until
+  /// the work of every stream has ended.
   virtual std::vector<double> time(const std::function<void(const std::function<void()>& mark)>& work,
                                    double host_seconds) = 0;
 
