@@ -62,7 +62,7 @@ void add_backends(CLI::App& command, Options& options) {
   add_list(command, "--load", options.libraries, "A plugin, or a library with a peer's interface", "[NAME=]LIBRARY.so")
       ->group(kGroup);
   add_list(command, "--python", options.python_functions, "A PyTorch loss, or torchaudio, or torch-ctc",
-           "MODULE:FUNCTION")
+           "MODULE|FILE.py:FUNCTION")
       ->group(kGroup);
   command.add_option("--python-device", options.python_device, "Where it runs; by default the GPU, if there is one")
       ->check(CLI::IsMember({"cpu", "cuda"}))
@@ -97,6 +97,8 @@ void add_sweep_flags(CLI::App& command, Options& options) {
   command.add_flag("--resume", options.resume, "Keep the results that --out already holds, and run the rest")
       ->needs(out);
   command.add_flag("--require-gpu", options.require_gpu, "Fail if there is no GPU");
+  add_list(command, "--require", options.requirements, "Fail on a skip of this type, option or size",
+           "f16|dropout|T=1000,");
   command.add_option("--timeout", options.timeout_seconds, "Seconds for one call of a kernel; 0 for no limit")
       ->check(CLI::Range(0U, kLongestTimeout))
       ->capture_default_str();
@@ -149,6 +151,8 @@ int parse_and_run(const std::vector<std::string>& arguments, const Embedding& em
   CLI::App& bench = add("bench", "Time backends, and check what the timed runs wrote", bench_command);
   add_sweep_flags(bench, options);
   add_baseline(bench, options);
+  bench.add_flag("--forward-only", options.mode.forward_only, "Time the costs alone, with no gradients");
+  bench.add_flag("--wall-clock", options.mode.wall_clock, "Time by the wall clock, with the host's time in it");
   bench.allow_extras()->footer(
       "Also --benchmark_filter=REGEX, --benchmark_repetitions=COUNT and --benchmark_context=KEY=VALUE.");
 
@@ -177,6 +181,8 @@ int parse_and_run(const std::vector<std::string>& arguments, const Embedding& em
       ->capture_default_str();
   compare.add_flag("--allow-lost", options.allow_lost,
                    "Pass even if the new run was interrupted, or has skipped or left out what the old one checked");
+  compare.add_flag("--allow-noisy", options.allow_noisy, "Pass even if the noise could hide a slowdown");
+  compare.add_option("--out", options.out, "Write the comparison")->type_name("FILE.md|.json");
   add_fail_on(compare, options, "the new run's");
 
   try {

@@ -5,6 +5,7 @@
 
 #include "benchmarks/suites.hpp"
 #include "harness/cases/case_folder.hpp"
+#include "harness/cases/op.hpp"
 #include "harness/loaders/library.hpp"
 #include "harness/run/device.hpp"
 #include "harness/sweeps/identity.hpp"
@@ -17,19 +18,33 @@ using harness::BackendCard;
 using harness::Sweep;
 using harness::UsageError;
 
+namespace {
+
+bool uses_suite(const Options& options) {
+  const bool has_shape = std::ranges::any_of(options.axes, [](const auto& axis) {
+    return harness::find_axis(axis.first).describes_tensors && !axis.second.empty();
+  });
+  return options.case_folder.empty() && (!options.suite.empty() || !has_shape);
+}
+
+}  // namespace
+
+std::vector<std::string> items_of(const std::vector<std::string>& lists) {
+  std::vector<std::string> items;
+  for (const std::string& list : lists) std::ranges::move(harness::split(list, ','), std::back_inserter(items));
+  return items;
+}
+
 std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::string& default_suite) {
   Sweep flags;
-  bool has_shape = false;
   for (const auto& [key, lists] : options.axes) {
     const harness::Axis& axis = harness::find_axis(key);
     for (const std::string& list : lists) flags.add(axis, list);
-    has_shape = has_shape || (axis.describes_tensors && !lists.empty());
   }
 
-  const bool uses_suite = options.case_folder.empty() && (!options.suite.empty() || !has_shape);
   const std::string& suite = options.suite.empty() ? default_suite : options.suite;
   std::vector<Sweep> sweeps;
-  if (uses_suite) {
+  if (uses_suite(options)) {
     sweeps = benchmarks::load_suite(suite);
   } else if (!options.case_folder.empty()) {
     sweeps = {harness::folder_sweep(options.case_folder)};
@@ -37,10 +52,14 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
     sweeps = {Sweep{"", "", {{"input", {"logits", "log-probs"}}}}};
   }
   // Autograd hands a backward any weights, and one that ignores them would pass with ones.
-  if (options.command == "verify" && !options.python_functions.empty()) {
+  const std::vector<std::string> operations = items_of(options.axes.at("op"));
+  const bool has_weights = operations.empty() || std::ranges::any_of(operations, [](const std::string& name) {
+                             return harness::find_op(harness::lower_case(name))->takes(harness::find_axis("weights"));
+                           });
+  if (options.command == "verify" && !options.python_functions.empty() && has_weights) {
     for (Sweep& sweep : sweeps) sweep.values.try_emplace("weights", 1, "uneven");
   }
-  if (!uses_suite) {
+  if (!uses_suite(options)) {
     sweeps.front().override_with(flags);
     return harness::expand(sweeps);
   }
@@ -50,6 +69,23 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
   } catch (const UsageError& error) {
     throw UsageError("{} (in the suite {})", error.what(), suite);
   }
+}
+
+std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::string& default_suite,
+                                            const std::set<std::string>& operations) {
+  if (operations.empty() || !options.axes.at("op").empty() || !options.case_folder.empty()) {
+    return chosen_cases(options, default_suite);
+  }
+  Options with_operations = options;
+  std::vector<std::string>& missing = with_operations.axes["op"];
+  missing.assign(operations.begin(), operations.end());
+  if (!uses_suite(options)) return chosen_cases(with_operations, default_suite);
+  std::vector<harness::CaseSpec> cases = chosen_cases(options, default_suite);
+  // A suite that the user chose says what to run. The default one lends its shapes to an operation that it lacks.
+  for (const harness::CaseSpec& spec : cases) std::erase(missing, spec.op->name());
+  if (missing.empty() || !options.suite.empty()) return cases;
+  std::ranges::move(chosen_cases(with_operations, default_suite), std::back_inserter(cases));
+  return cases;
 }
 
 harness::Shard chosen_shard(const Options& options) {
@@ -92,10 +128,7 @@ harness::Catalogue make_catalogue(const Options& options) {
 
 std::vector<BackendCard> chosen_backends(const Options& options, const std::vector<BackendCard>& cards,
                                          bool beside_built_ins) {
-  std::vector<std::string> patterns;
-  for (const std::string& list : options.backends) {
-    for (std::string& pattern : harness::split(list, ',')) patterns.push_back(std::move(pattern));
-  }
+  const std::vector<std::string> patterns = items_of(options.backends);
   if (!patterns.empty()) return harness::select(cards, patterns);
 
   const auto is_loaded = [](const BackendCard& card) { return !card.load_flag.empty(); };
@@ -105,6 +138,20 @@ std::vector<BackendCard> chosen_backends(const Options& options, const std::vect
     return is_loaded(card) || (with_built_ins && !card.name.starts_with("reference"));
   });
   return chosen;
+}
+
+std::map<std::string, std::vector<BackendCard>> named_backends(const Options& options,
+                                                               const std::vector<BackendCard>& chosen) {
+  const std::vector<std::string> patterns = items_of(options.backends);
+  std::map<std::string, std::vector<BackendCard>> named;
+  for (const BackendCard& card : chosen) {
+    if (std::ranges::count(patterns, card.name) > 0) {
+      named[card.name].push_back(card);
+    } else if (!card.load_flag.empty()) {
+      named[card.load_flag].push_back(card);
+    }
+  }
+  return named;
 }
 
 }  // namespace rnntlab::cli

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Options {
   std::optional<harness::CaseKind> fail_on;
   bool resume = false;
   bool require_gpu = false;
+  std::vector<std::string> requirements;
   bool verbose = false;
   bool in_process = false;
   bool for_sanitizer = false;
@@ -45,14 +47,23 @@ struct Options {
   std::int64_t chunk_frames = 0;
   std::string baseline;
   std::vector<std::string> benchmark_flags;
+  harness::TimingMode mode;
 
   std::vector<std::string> files;
   double threshold_percent = 5;
   bool allow_lost = false;
+  bool allow_noisy = false;
 };
+
+/// The values of a flag that may be repeated, and may hold commas.
+std::vector<std::string> items_of(const std::vector<std::string>& lists);
 
 /// The cases that the flags ask for; `default_suite` if they name none. Throws UsageError, as all of these do.
 std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::string& default_suite);
+
+/// The same, with cases for each of these operations too, unless the flags name an operation or a case folder.
+std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::string& default_suite,
+                                            const std::set<std::string>& operations);
 
 harness::Shard chosen_shard(const Options& options);
 
@@ -66,5 +77,10 @@ harness::Catalogue make_catalogue(const Options& options);
 std::vector<harness::BackendCard> chosen_backends(const Options& options,
                                                   const std::vector<harness::BackendCard>& cards,
                                                   bool beside_built_ins);
+
+/// The backends that the user asked for, and not through a glob. A library's all have the flag that loads it as their
+/// key.
+std::map<std::string, std::vector<harness::BackendCard>> named_backends(
+    const Options& options, const std::vector<harness::BackendCard>& chosen);
 
 }  // namespace rnntlab::cli

@@ -36,7 +36,9 @@ void SweepOutputs::refuse_to_replace(const std::vector<std::string>& inputs) con
 void SweepOutputs::save(const harness::Run& run) const {
   if (!run.complete && run.results.empty()) return;
   if (!out_.empty()) harness::write_run(run, out_);
-  if (!junit_.empty()) harness::write_text(junit_, reports::as_junit(run));
+  if (junit_.empty()) return;
+  const bool may_hold_shards = run.shard.count > 1 && std::filesystem::is_regular_file(junit_);
+  harness::write_text(junit_, reports::as_junit(run, may_hold_shards ? harness::read_text(junit_, UINT64_MAX) : ""));
 }
 
 std::vector<std::string> SweepOutputs::paths() const {

@@ -6,6 +6,9 @@
 #include <array>
 #include <map>
 
+#include "harness/files.hpp"
+#include "harness/text.hpp"
+#include "harness/usage_error.hpp"
 #include "reports/summaries.hpp"
 
 namespace rnntlab::reports {
@@ -21,6 +24,11 @@ constexpr double kErrorSlack = 5e-7;
 /// Past this share of the processors, other programs often share a core with the kernel.
 constexpr double kBusyLoad = 0.25;
 constexpr double kSharedCoreSlowdown = 2;
+
+/// Whether the middle half of `one` ends within the threshold of where that of `other` begins.
+bool keeps_up(const std::vector<double>& one, const std::vector<double>& other, double threshold) {
+  return quantile(one, 0.75) <= (1 + threshold) * quantile(other, 0.25);
+}
 
 /// The factor by which the machine alone can move a time on this device. One case's samples are taken back to back,
 /// so a disturbance can shift them all and leave them tight. The run's other cases, which caught its start or its end,
@@ -118,10 +126,16 @@ class Comparer {
     const Change change = compare_samples(before.timing.samples, after.timing.samples, threshold_,
                                           noise_[run_.card(after.backend).device]);
     if (change == Change::kTooNoisy) ++comparison_.too_noisy;
+    const bool has_enough = std::min(before.timing.samples.size(), after.timing.samples.size()) >= kFewestSamples;
+    if (change == Change::kTooNoisy &&
+        !(has_enough && keeps_up(after.timing.samples, before.timing.samples, threshold_))) {
+      ++comparison_.may_be_slower;
+    }
     row[2] = microseconds(before.timing.median());
     row[3] = microseconds(after.timing.median());
     row[4] = fmt::format("{:+.1f}%", 100 * (after.timing.median() / before.timing.median() - 1));
     row[5] = kWords[static_cast<std::size_t>(change)];
+    if (before.timing.method != after.timing.method) row[5] += " (other method)";
     return change;
   }
 
@@ -137,6 +151,17 @@ std::vector<std::string> differences_in_setting(const Run& before, const Run& af
     warnings.push_back(fmt::format("the machines differ: {} / {}", machine_line(before), machine_line(after)));
   }
   for (const auto& [age, run] : {std::pair{"old", &before}, {"new", &after}}) {
+    const auto has_method = [](const Run& own, int method) {
+      return std::ranges::any_of(own.results, [&](const Result& result) {
+        return !result.timing.samples.empty() && result.timing.method == method;
+      });
+    };
+    if (has_method(*run, harness::kRepeatedSamples) &&
+        has_method(run == &before ? after : before, harness::kVariedSamples)) {
+      warnings.push_back(fmt::format(
+          "the {} run is from a release that repeated one input, and timed one stream; that can make a time shorter",
+          age));
+    }
     if (!run->complete) warnings.push_back(fmt::format("the {} run was interrupted", age));
     if (!run->omitted.empty()) warnings.push_back(fmt::format("the {} run was thinned, and lists only failures", age));
     if (run->other_load <= kBusyLoad) continue;
@@ -153,17 +178,18 @@ Change compare_samples(const std::vector<double>& before, const std::vector<doub
   if (std::min(before.size(), after.size()) < kFewestSamples) return Change::kTooNoisy;
   const auto is_behind = [&](const std::vector<double>& slow, const std::vector<double>& quick) {
     const double usual = quantile(quick, 0.75);
-    return quantile(slow, 0.25) > (1 + threshold) * usual && quantile(slow, 0) > noise * usual;
-  };
-  const auto keeps_up = [&](const std::vector<double>& one, const std::vector<double>& other) {
-    return quantile(one, 0.75) <= (1 + threshold) * quantile(other, 0.25);
+    const bool is_past_noise = quantile(slow, 0) > noise * usual || quantile(slow, 0.25) > kSharedCoreSlowdown * usual;
+    return quantile(slow, 0.25) > (1 + threshold) * usual && is_past_noise;
   };
   if (is_behind(after, before)) return Change::kSlower;
   if (is_behind(before, after)) return Change::kFaster;
-  return keeps_up(after, before) && keeps_up(before, after) ? Change::kSame : Change::kTooNoisy;
+  return keeps_up(after, before, threshold) && keeps_up(before, after, threshold) ? Change::kSame : Change::kTooNoisy;
 }
 
 Comparison compare_runs(const Run& before, const Run& after, double threshold) {
+  if (before.kind == after.kind && before.mode != after.mode) {
+    throw harness::UsageError("the old times are {}, and the new ones are {}", before.mode.name(), after.mode.name());
+  }
   std::map<std::string, const Result*> unmatched;
   for (const Result& result : before.results) {
     if (result.outcome != Outcome::kSkipped) unmatched[harness::result_key(result.spec, result.backend)] = &result;
@@ -184,8 +210,48 @@ Comparison compare_runs(const Run& before, const Run& after, double threshold) {
   Comparison comparison = comparer.take();
   comparison.warnings = differences_in_setting(before, after);
   if (added > 0) comparison.warnings.push_back(fmt::format("{} results are only in the new run", added));
-  comparison.table = comparison.table.without_empty_columns();
   return comparison;
+}
+
+std::string Comparison::summary() const {
+  return fmt::format("{} compared, {} regressed, {} lost, {} too noisy to call", compared, regressions, lost,
+                     too_noisy);
+}
+
+void write_comparison(const Comparison& comparison, bool passes, const std::string& path) {
+  const std::string extension = harness::lower_case(std::filesystem::path(path).extension().string());
+  if (extension == ".md") {
+    std::string text =
+        fmt::format("# rnntlab compare\n\n**{}** {}.\n\n", passes ? "Passed." : "Failed.", comparison.summary());
+    for (const std::string& warning : comparison.warnings) text += fmt::format("> {}\n\n", escape_markdown(warning));
+    return harness::write_text(
+        path, comparison.table.rows.empty() ? text : text + as_markdown(comparison.table.without_empty_columns()));
+  }
+  if (extension != ".json") throw harness::UsageError("--out {}: expected a .md or .json file", path);
+  harness::Json rows = harness::Json::array();
+  for (const std::vector<std::string>& row : comparison.table.rows) {
+    const auto number = [](std::string text) {
+      std::erase(text, ',');
+      return text.empty() ? harness::Json() : harness::Json(std::stod(text));
+    };
+    rows.push_back({{"case", row[0]},
+                    {"backend", row[1]},
+                    {"old_us", number(row[2])},
+                    {"new_us", number(row[3])},
+                    {"change_percent", number(row[4])},
+                    {"time", row[5]},
+                    {"correctness", row[6]}});
+  }
+  const harness::Json document{{"format_version", 1},
+                               {"kind", "compare"},
+                               {"passed", passes},
+                               {"compared", comparison.compared},
+                               {"regressed", comparison.regressions},
+                               {"lost", comparison.lost},
+                               {"too_noisy", comparison.too_noisy},
+                               {"warnings", comparison.warnings},
+                               {"rows", rows}};
+  harness::write_text(path, harness::to_text(document) + "\n");
 }
 
 }  // namespace rnntlab::reports

@@ -55,7 +55,7 @@ std::string as_xml(const JunitCase& test) {
 
 }  // namespace
 
-std::string as_junit(const Run& run) {
+std::string as_junit(const Run& run, const std::string& earlier) {
   std::vector<JunitCase> tests;
   tests.reserve(run.results.size() + 1);
   for (const Result& result : run.results) tests.push_back(junit_case(run, result));
@@ -63,17 +63,29 @@ std::string as_junit(const Run& run) {
     const char* message = run.complete ? "nothing ran to a verdict" : "the run was interrupted";
     tests.push_back({"rnntlab", "the whole run", "error", "coverage", message, {}});
   }
+  for (const std::string& shortfall : run.shortfalls) {
+    tests.push_back({"rnntlab", shortfall, "failure", "coverage", shortfall, {}});
+  }
   std::map<std::string, int> counts;
   std::string body;
   for (const JunitCase& test : tests) {
     ++counts[test.element];
     body += as_xml(test);
   }
+  const std::string family = fmt::format("<testsuite id=\"{}/{}/", run.shard.sweep, run.shard.count);
+  const std::string opening = fmt::format("{}{}\"", family, run.shard.index);
+  const std::string_view closing = "</testsuite>\n";
+  std::string other_shards;
+  for (std::size_t at = earlier.find(family); at != std::string::npos; at = earlier.find(family, at + 1)) {
+    const std::size_t end = earlier.find(closing, at);
+    if (end == std::string::npos || earlier.compare(at, opening.size(), opening) == 0) continue;
+    other_shards += earlier.substr(at, end + closing.size() - at);
+  }
   return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-      "<testsuite name=\"rnntlab {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n"
-      "{}</testsuite>\n</testsuites>\n",
-      escape_html(run.kind), tests.size(), counts["failure"], counts["error"], counts["skipped"], body);
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n{}"
+      "{} name=\"rnntlab {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}{}</testsuites>\n",
+      other_shards, opening, escape_html(run.kind), tests.size(), counts["failure"], counts["error"], counts["skipped"],
+      body, closing);
 }
 
 }  // namespace rnntlab::reports

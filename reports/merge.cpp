@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
+#include "harness/usage_error.hpp"
 #include "reports/report.hpp"
 #include "reports/summaries.hpp"
 
@@ -127,25 +129,53 @@ void merge_results(const std::vector<Run>& runs, Report& report) {
   }
 }
 
-/// Omitted results have no cases to be matched by. So each shard counts once, and not at all if another file lists it.
+/// Shard I of K has every K-th case from the I-th on, so two shards meet if their numbers agree modulo the counts' GCD.
+bool share_cases(const Run& one, const Run& other) {
+  return one.kind == other.kind && one.shard.sweep == other.shard.sweep &&
+         (one.shard.index - other.shard.index) % std::gcd(one.shard.count, other.shard.count) == 0;
+}
+
+/// Omitted results have no cases to be matched by. So a thinned file counts only if it shares no case with a file that
+/// already does. Whole files go first, and then the larger shards.
 void merge_omitted(const std::vector<Run>& runs, Report& report) {
-  const auto shard_of = [](const Run& run, const std::string& backend) {
-    return std::tuple(run.kind, run.shard.sweep, run.shard.index, run.shard.count, backend);
-  };
-  std::set<decltype(shard_of(report.run, ""))> counted_shards;
-  for (const Run& run : runs) {
-    if (!run.omitted.empty()) continue;
-    for (const harness::BackendCard& card : run.backends) counted_shards.insert(shard_of(run, card.name));
-  }
-  for (const Run& run : runs) {
-    for (const auto& [backend, outcomes] : run.omitted) {
-      if (!counted_shards.insert(shard_of(run, backend)).second) continue;
-      for (const auto& [outcome, count] : outcomes) report.run.omitted[backend][outcome] += count;
+  std::vector<const Run*> in_order;
+  in_order.reserve(runs.size());
+  for (const Run& run : runs) in_order.push_back(&run);
+  std::ranges::stable_sort(in_order, {},
+                           [](const Run* run) { return std::pair(!run->omitted.empty(), run->shard.count); });
+  std::map<std::string, std::vector<const Run*>> counted_runs;
+  std::set<std::string> in_several_sweeps;
+  for (const Run* run : in_order) {
+    for (const harness::BackendCard& card : run->backends) {
+      std::vector<const Run*>& known = counted_runs[card.name];
+      if (std::ranges::any_of(known, [&](const Run* other) { return share_cases(*run, *other); })) continue;
+      known.push_back(run);
+      if (!run->omitted.contains(card.name)) continue;
+      for (const auto& [outcome, count] : run->omitted.at(card.name)) report.run.omitted[card.name][outcome] += count;
+      const auto is_other_sweep = [&](const Run* own) {
+        return own->kind == run->kind && own->shard.sweep != run->shard.sweep;
+      };
+      if (std::ranges::any_of(known, is_other_sweep)) in_several_sweeps.insert(card.name);
     }
   }
   if (report.run.omitted.empty()) return;
   report.warnings.emplace_back(
       "A file was thinned to its failures. Its other results are in the counts of outcomes, and in no other table.");
+  if (in_several_sweeps.empty()) return;
+  report.warnings.emplace_back("The files are of different sweeps, so a case that is in two of them counts twice.");
+}
+
+/// The mode of the runs that have times. Throws UsageError if they have more than one.
+harness::TimingMode common_mode(const std::vector<Run>& runs) {
+  std::optional<harness::TimingMode> mode;
+  for (const Run& run : runs) {
+    if (run.kind != "bench") continue;
+    if (mode && *mode != run.mode) {
+      throw harness::UsageError("one file's times are {}, and another's are {}", mode->name(), run.mode.name());
+    }
+    mode = run.mode;
+  }
+  return mode.value_or(harness::TimingMode{});
 }
 
 /// The position of the finding that has this one's cause. It is added to the list if there is none.
@@ -221,7 +251,14 @@ Report merge(std::vector<Run> runs) {
   merged.results.clear();
   merged.findings.clear();
   merged.omitted.clear();
+  merged.shortfalls.clear();
+  merged.mode = common_mode(runs);
+  if (merged.mode != harness::TimingMode{})
+    report.warnings.push_back(fmt::format("The times are {}.", merged.mode.name()));
   for (const Run& run : runs) {
+    for (const std::string& shortfall : run.shortfalls) {
+      if (std::ranges::count(merged.shortfalls, shortfall) == 0) merged.shortfalls.push_back(shortfall);
+    }
     merge_cards(run, merged);
     merged.fail_on = std::max(merged.fail_on, run.fail_on);
     if (!run.baseline.empty()) merged.baseline = run.baseline;

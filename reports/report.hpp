@@ -26,7 +26,8 @@ void write_report(const Report& report, const std::string& path);
 
 std::string as_html(const Report& report);
 std::string as_markdown(const Report& report);
-std::string as_junit(const harness::Run& run);
+/// `earlier` is what the file held. The other shards of this sweep that are in it are kept.
+std::string as_junit(const harness::Run& run, const std::string& earlier = "");
 
 /// What a command prints when it ends. `every_result` adds a line for each, which a short run has anyway.
 std::string as_text(const harness::Run& run, const std::string& baseline, bool every_result);

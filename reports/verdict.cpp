@@ -24,20 +24,23 @@ Rank rank_of(const Run& run, const std::string& backend, const Failure& failure)
   return {-static_cast<int>(gravity_of(run, backend, failure)), failure.kind};
 }
 
+bool is_timeout(const Failure& failure) { return failure.symptom == harness::kTimeoutSymptom; }
+
 /// A sentence for each label. A backend that is wrong on ordinary input is not named again for its corners.
 std::vector<std::string> failure_sentences(const Run& run) {
-  std::map<std::pair<std::string, Gravity>, const Failure*> most_ordinary;
+  std::map<std::tuple<std::string, Gravity, bool>, const Failure*> most_ordinary;
   for (const Result& result : run.results) {
     for (const Failure& failure : result.failures) {
-      const Failure*& known = most_ordinary[{result.backend, gravity_of(run, result.backend, failure)}];
+      const Failure*& known =
+          most_ordinary[{result.backend, gravity_of(run, result.backend, failure), is_timeout(failure)}];
       if (known == nullptr || failure.kind < known->kind) known = &failure;
     }
   }
-  std::map<Rank, std::string> lists;
+  std::map<std::pair<Rank, bool>, std::string> lists;
   for (const auto& [key, failure] : most_ordinary) {
-    const std::string& backend = key.first;
-    std::string& list = lists[rank_of(run, backend, *failure)];
-    const bool is_property = key.second == Gravity::kTolerated && failure->kind == CaseKind::kHostile;
+    const auto& [backend, gravity, timed_out] = key;
+    std::string& list = lists[{rank_of(run, backend, *failure), timed_out && is_counted(gravity)}];
+    const bool is_property = gravity == Gravity::kTolerated && failure->kind == CaseKind::kHostile;
     const std::string label = is_property ? "Does not survive hostile input" : failure_label(run, backend, *failure);
     list += list.empty() ? label + ": " : ", ";
     list += backend;
@@ -116,6 +119,7 @@ std::vector<harness::Finding> sorted_findings(const Run& run) {
 std::string failure_label(const Run& run, const std::string& backend, const Failure& failure) {
   const char* word = !is_counted(gravity_of(run, backend, failure)) ? "Tolerated"
                      : failure.imprecise                            ? "Imprecise"
+                     : is_timeout(failure)                          ? "Timed out"
                                                                     : "Wrong";
   return fmt::format("{} on {} input", word, name_of(failure.kind));
 }
@@ -140,7 +144,9 @@ std::vector<std::string> unjudged_backends(const Run& run) {
 
 std::string verdict_of(const Run& run, bool has_gaps) {
   std::vector<std::string> sentences = failure_sentences(run);
-  if (!has_counted_failure(run)) sentences.insert(sentences.begin(), all_clear(run, has_gaps, !sentences.empty()));
+  sentences.insert(sentences.end(), run.shortfalls.begin(), run.shortfalls.end());
+  if (!has_counted_failure(run) && run.shortfalls.empty())
+    sentences.insert(sentences.begin(), all_clear(run, has_gaps, !sentences.empty()));
   if (const std::vector<std::string> unjudged = unjudged_backends(run); !unjudged.empty())
     sentences.push_back(fmt::format("Loaded, but judged on no case: {}.", fmt::join(unjudged, ", ")));
   return fmt::format("{}", fmt::join(sentences, " "));

@@ -89,16 +89,45 @@ TEST_F(Comparing, CountsANewHostileFailureOnlyWhenAsked) {
 }
 
 TEST_F(Comparing, CallsASteadyShiftNoiseIfTheRunsOtherCasesJumpedAsFar) {
-  after.results[0].timing.samples = noisy_samples(3e-5, 0.005, 2);
+  after.results[0].timing.samples = noisy_samples(1.8e-5, 0.005, 2);
   expect_status(1, "1 regressed");
   after.results[1].timing.samples.back() *= 5;
-  expect_status(0, "0 regressed, 0 lost, 1 too noisy");
+  expect_status(1, "the noise could hide a slowdown");
+  expect_status(0, "0 regressed, 0 lost, 1 too noisy", "--allow-noisy");
+}
+
+TEST_F(Comparing, FailsOnASlowdownThatNoNoiseExplains) {
+  after.results[0].timing.samples = {2.5e-5, 2.6e-5, 3e-5, 5e-5, 7.5e-5, 2e-4};
+  expect_status(1, "1 regressed", "--allow-noisy");
+}
+
+TEST_F(Comparing, PassesNoiseThatHidesNoSlowdown) {
+  after.results[0].timing.samples = {2e-6, 3e-6, 5e-6, 9e-6, 1e-5, 1e-5};
+  expect_status(0, "1 too noisy");
+}
+
+TEST_F(Comparing, MarksTimesOfAnEarlierMethodAndRefusesAnotherMode) {
+  for (harness::Result& result : after.results) result.timing.method = harness::kVariedSamples;
+  expect_status(0, "same (other method)");
+  expect_status(0, "the old run is from a release that repeated one input");
+  after.mode.forward_only = true;
+  expect_status(2, "the new ones are forward only");
+}
+
+TEST_F(Comparing, WritesMarkdownAndJson) {
+  after.results[0].timing.samples = noisy_samples(3e-3, 0, 2);
+  expect_status(1, "1 regressed", "--out gate.md");
+  EXPECT_TRUE(contains(harness::read_text("gate.md"), "**Failed.** 2 compared, 1 regressed"));
+  expect_status(1, "1 regressed", "--out gate.json");
+  const harness::Json json = harness::Json::parse(harness::read_text("gate.json"));
+  EXPECT_EQ(json.at("passed"), false);
+  EXPECT_EQ(json.at("rows").at(0).at("new_us"), 3000);
 }
 
 TEST_F(Comparing, AsksMoreOfACpuSlowdownWhenOtherProgramsWereBusy) {
   after = timed_run({{"a", 1.5e-5}});
   after.other_load = 0.6;
-  expect_status(0, "other programs took 60% of the processors during the new run");
+  expect_status(0, "other programs took 60% of the processors during the new run", "--allow-noisy");
   after.backends[0].device = "cuda";
   expect_status(1, "2 regressed");
   after = timed_run({{"a", 3e-5}});

@@ -1,3 +1,4 @@
+#include "reports/verdict.hpp"
 #include "tests/support.hpp"
 
 namespace rnntlab::tests {
@@ -30,6 +31,10 @@ TEST_F(Survival, AHangTimesOutAndItsMessageNamesTheLimit) {
   const harness::Result result = fate_of("hang", " --timeout 2");
   EXPECT_EQ(result.outcome, Outcome::kTimedOut);
   EXPECT_TRUE(contains(result.failures.at(0).message, "give it a longer --timeout"));
+  harness::Run run;
+  run.backends.emplace_back().name = result.backend;
+  run.results.push_back(result);
+  EXPECT_TRUE(reports::verdict_of(run, false).starts_with("Timed out on "));
 }
 
 TEST_F(Survival, AnExitWithStatusZeroIsStillACrash) {

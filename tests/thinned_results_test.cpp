@@ -53,6 +53,18 @@ TEST_F(ThinnedResults, CountEachShardOnceOnEachMachine) {
             (std::vector<std::string>{"k on two", "strict", "2"}));
 }
 
+TEST_F(ThinnedResults, CountShardsThatOverlapOnce) {
+  const auto shard = [](int index, int count, const char* counts) {
+    harness::Run run = verified_run("k");
+    run.shard = {index, count, "x"};
+    return thinned(run, counts);
+  };
+  const harness::Run half = shard(1, 2, R"({"k": {"passed": 4}})");
+  const harness::Run inside = shard(3, 4, R"({"k": {"passed": 2}})");
+  const harness::Run beside = shard(2, 4, R"({"k": {"passed": 1}})");
+  EXPECT_EQ(reports::tally(reports::merge({inside, half, beside}).run), "5 passed, 0 failed");
+}
+
 TEST_F(ThinnedResults, NameALoadedBackendThatNoCaseJudged) {
   harness::Run run = verified_run("mine");
   run.backends[0].load_flag = "--load mine.so";

@@ -28,6 +28,7 @@ void to_json(Json& json, const Timing& timing) {
   if (timing.flops != 0) json["flops"] = timing.flops;
   if (timing.product_rate != 0) json["product_rate"] = timing.product_rate;
   if (!timing.throttled.empty()) json["throttled"] = timing.throttled;
+  if (timing.method != kRepeatedSamples) json["method"] = timing.method;
 }
 
 void from_json(const Json& json, Timing& timing) {
@@ -35,6 +36,7 @@ void from_json(const Json& json, Timing& timing) {
   timing.flops = json.value("flops", 0.0);
   timing.product_rate = json.value("product_rate", 0.0);
   timing.throttled = json.value("throttled", std::set<std::string>{});
+  timing.method = json.value("method", kRepeatedSamples);
 }
 
 namespace {

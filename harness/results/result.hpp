@@ -19,6 +19,8 @@ enum class Outcome { kPassed, kInconclusive, kSkipped, kFailed, kCrashed, kTimed
 
 constexpr bool is_failure(Outcome outcome) { return outcome >= Outcome::kFailed; }
 
+constexpr const char* kTimeoutSymptom = "did not return in time";
+
 struct Failure {
   std::string check;
   std::string symptom;  ///< With the check, it tells one cause from another.
@@ -40,6 +42,10 @@ struct PhaseTime {
   double bytes = 0;  ///< Of the scores and the gradient, that it must move.
 };
 
+/// The ways in which samples have been taken. In the first, each had the same input, and only the last was checked.
+constexpr int kRepeatedSamples = 1;
+constexpr int kVariedSamples = 2;
+
 struct Timing {
   std::vector<double> samples;  ///< Seconds. Empty if the case was not timed.
   double host_seconds = 0;      ///< How long the last call took to return.
@@ -52,6 +58,7 @@ struct Timing {
   double flops = 0;                      ///< Of the matrix products that the backend made, if its operation has any.
   double product_rate = 0;               ///< The FLOP/s of a large product on the same device. 0 if none was measured.
   std::set<std::string> throttled = {};  ///< What held the GPU's clock down during the samples.
+  int method = kRepeatedSamples;
 
   double median() const;
   /// The interquartile range, as a share of the median.

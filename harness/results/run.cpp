@@ -8,6 +8,7 @@
 namespace rnntlab::harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shard, index, count, sweep)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimingMode, forward_only, wall_clock)
 
 namespace {
 
@@ -34,6 +35,11 @@ void take_omitted(const Json& counts, Run& run) {
 
 }  // namespace
 
+std::string TimingMode::name() const {
+  return std::string(forward_only ? "forward only" : "forward and backward") +
+         (wall_clock ? ", by the wall clock" : "");
+}
+
 const BackendCard& Run::card(const std::string& backend) const {
   const auto found = std::find_if(backends.begin(), backends.end(), [&](const auto& c) { return c.name == backend; });
   if (found == backends.end()) throw UsageError("a result names the backend '{}', which is not listed", backend);
@@ -54,6 +60,8 @@ void write_run(const Run& run, const std::filesystem::path& path) {
                      {"inputs", run.inputs},
                      {"code", run.code},
                      {"other_load", run.other_load},
+                     {"mode", run.mode},
+                     {"shortfalls", run.shortfalls},
                      {"context", run.benchmark_context}};
   OutputFile file(path);
   file.stream() << "{\n\"format_version\": " << kResultVersion;
@@ -77,6 +85,8 @@ Run read_run(const std::filesystem::path& path) {
     run.inputs = json.value("inputs", run.inputs);
     run.code = json.value("code", run.code);
     run.other_load = json.value("other_load", run.other_load);
+    run.mode = json.value("mode", run.mode);
+    run.shortfalls = json.value("shortfalls", run.shortfalls);
     run.predates_kinds = !json.contains("fail_on");
     take_omitted(json.value("counts", Json::object()), run);
     validate(run);

@@ -16,6 +16,16 @@ struct Shard {
   std::string sweep;  ///< A digest of the whole sweep, which its shards have in common.
 };
 
+/// What a bench's times include. Times of different modes cannot be set side by side.
+struct TimingMode {
+  bool forward_only = false;
+  bool wall_clock = false;
+
+  bool operator==(const TimingMode&) const = default;
+  /// Such as "forward only, by the wall clock".
+  std::string name() const;
+};
+
 /// All that a result file holds.
 struct Run {
   std::string kind;  ///< "verify" or "bench".
@@ -38,6 +48,9 @@ struct Run {
   bool predates_kinds = false;  ///< Its file gave failures no kinds, so they were worked out from the cases' settings.
   /// By backend, the results that a thinned file counts and does not list. None of them is a failure.
   std::map<std::string, std::map<Outcome, std::int64_t>> omitted = {};
+  TimingMode mode = {};
+  /// What the command asked for and did not get, each as a sentence. Any of these fails the run.
+  std::vector<std::string> shortfalls = {};
 
   const BackendCard& card(const std::string& backend) const;
 };

@@ -106,7 +106,7 @@ std::string Worker::receive_reply() {
   if (!WIFSIGNALED(status)) {
     throw WorkerDied(fmt::format("exited the process with status {}", WEXITSTATUS(status)), words, false);
   }
-  if (WTERMSIG(status) == SIGALRM) throw WorkerDied("did not return in time", words, true);
+  if (WTERMSIG(status) == SIGALRM) throw WorkerDied(kTimeoutSymptom, words, true);
   throw WorkerDied(fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status))), words, false);
 }
 
