@@ -7,6 +7,7 @@
 #include "harness/text.hpp"
 #include "harness/usage_error.hpp"
 #include "reports/charts.hpp"
+#include "reports/coverage.hpp"
 #include "reports/report.hpp"
 #include "reports/summaries.hpp"
 
@@ -16,6 +17,7 @@ std::string as_text(const Run& run, const std::string& baseline, bool every_resu
   std::string text;
   const auto add = [&](const Table& table) { text += table.rows.empty() ? "" : as_text(table) + "\n"; };
   if (run.kind == "bench") {
+    if (run.mode != harness::TimingMode{}) text += fmt::format("The times are {}.\n\n", run.mode.name());
     add(timing_table(run, baseline));
     add(phase_table(run));
   } else {
@@ -25,11 +27,14 @@ std::string as_text(const Run& run, const std::string& baseline, bool every_resu
     add(card_table(run));
   }
   add(skip_table(run));
+  if (run.kind == "verify") add(coverage_table(run));
+  for (const std::string& advice : advice_on_inconclusive(run)) text += one_line(advice) + "\n";
   for (const harness::Finding& finding : sorted_findings(run)) {
     text += fmt::format("{}\n  at {}: {}\n  {}\n\n", one_line(finding_heading(run, finding)), finding.shape,
                         one_line(finding.failure.message), one_line(finding.command));
   }
-  if (!run.findings.empty() || !unjudged_backends(run).empty()) text += one_line(verdict_of(run, !run.complete)) + "\n";
+  if (!run.findings.empty() || !unjudged_backends(run).empty() || !run.shortfalls.empty())
+    text += one_line(verdict_of(run, !run.complete)) + "\n";
   return text + fmt::format("{}: {}{}\n", run.kind, tally(run), run.complete ? "" : "; interrupted");
 }
 
@@ -54,6 +59,7 @@ std::string as_markdown(const Report& report) {
   add("Times", timing_table(run, run.baseline));
   add("Phases", phase_table(run));
   add("Skips", skip_table(run));
+  add("Not covered", coverage_table(run));
   return text;
 }
 
