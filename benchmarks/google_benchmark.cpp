@@ -90,38 +90,37 @@ bool passes_filter(const BenchOptions& options, const std::string& name) {
   }
 }
 
-/// One iteration to a repetition, so that every sample is kept. Left to choose, Google Benchmark would count only the
-/// kernel's time toward its minimum, and ask a 10 us kernel for 50,000 cache flushes.
-harness::Json run_repetitions(const std::string& name, int repetitions, const std::string& unit,
-                              const std::function<double()>& sample) {
+/// Google Benchmark runs one benchmark to its end before the next, so it cannot take the samples of entrants that take
+/// turns. It is handed each as a repetition of one iteration, and adds the statistics and the machine's description.
+harness::Json document_of(const std::string& name, const std::vector<double>& samples, const std::string& unit) {
   benchmark::ClearRegisteredBenchmarks();
-  std::exception_ptr failure;
+  std::size_t next = 0;
   const auto body = [&](benchmark::State& state) {
-    while (state.KeepRunning()) {
-      try {
-        state.SetIterationTime(failure ? 0 : sample());
-      } catch (...) {
-        failure = std::current_exception();
-      }
-    }
+    while (state.KeepRunning()) state.SetIterationTime(samples[next++ % samples.size()]);
   };
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it owns them.
   benchmark::RegisterBenchmark(printable(name).c_str(), body)
       ->UseManualTime()
       ->Iterations(1)
-      ->Repetitions(repetitions)
+      ->Repetitions(static_cast<int>(samples.size()))
       ->Unit(time_units().at(unit));
   std::ostringstream text;
   benchmark::JSONReporter reporter;
   reporter.SetOutputStream(&text);
   benchmark::RunSpecifiedBenchmarks(&reporter, ".");
   benchmark::ClearRegisteredBenchmarks();
-  if (failure) std::rethrow_exception(failure);
 
   harness::Json document = harness::Json::parse(text.str());
   // Result files get published, and these two name the user's machine and folders.
   document["context"].erase("host_name");
   document["context"].erase("executable");
+  // Its compare.py pairs two files' entries by their names, and the number of samples differs from run to run.
+  static const std::regex count("/repeats:\\d+");
+  for (harness::Json& entry : document["benchmarks"]) {
+    for (const char* key : {"name", "run_name"})
+      entry[key] = std::regex_replace(entry[key].get<std::string>(), count, "");
+    entry["cpu_time"] = entry["real_time"];  // What it measured is the time of `body`.
+  }
   return document;
 }
 

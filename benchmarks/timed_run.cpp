@@ -1,171 +1,194 @@
 #include "benchmarks/timed_run.hpp"
 
 #include <algorithm>
-#include <chrono>
+#include <numeric>
 
 #include "api/phase.hpp"
+#include "benchmarks/sampling.hpp"
+#include "benchmarks/stopwatch.hpp"
 #include "harness/cases/op.hpp"
 #include "harness/checks/causes.hpp"
-#include "harness/checks/judge.hpp"
+#include "harness/checks/varied_batch.hpp"
 #include "harness/results/run.hpp"
 #include "harness/run/outside_kernels.hpp"
-#include "harness/run/watchdog.hpp"
 
 namespace rnntlab::benchmarks {
 namespace {
 
+using harness::Failure;
+using harness::Gradients;
 using harness::Json;
+using harness::Judgement;
+using harness::Padding;
 using harness::Placement;
 using harness::Timing;
-using Mark = std::function<void()>;
 
-constexpr int kUsualSamples = 15;
-constexpr int kFewestSamples = 3;
-constexpr double kSecondsForSamples = 1.5;
 constexpr int kPhaseSamples = 5;
-/// Asking about the clock leaves the GPU idle for a moment, which would disturb the next of several shorter samples.
+/// A turn's first sample finds the CPU's caches as another entrant left them. The median should not be such a one.
+constexpr int kSamplesInTurn = 5;
+/// Asking about the clock takes as long as several shorter samples do.
 constexpr double kShortestWatchedSample = 1e-3;
-
-class Stopwatch {
- public:
-  Stopwatch(const api::Kernel& backend, const Placement& placement, unsigned timeout_seconds)
-      : backend_(backend), placement_(placement), timeout_seconds_(timeout_seconds) {}
-
-  /// Calls once, and again until `seconds` have passed by the wall clock. Returns the last call's time.
-  double warm_up(double seconds) {
-    const auto start = std::chrono::steady_clock::now();
-    double last = sample();
-    while (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() < seconds) last = sample();
-    return last;
-  }
-
-  double host_seconds() const { return host_seconds_; }
-
-  double sample() {
-    const auto intervals = time([&](const Mark& mark) {
-      mark();
-      const auto start = std::chrono::steady_clock::now();
-      harness::require(backend_.run(placement_.call()));
-      host_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-      mark();
-    });
-    return intervals.front();
-  }
-
-  /// From runs of their own: an event between two kernels adds a little to each.
-  std::vector<harness::PhaseTime> phases(int samples) {
-    struct Observer : PhaseObserver {
-      const Mark* mark = nullptr;
-      std::vector<std::string> names;
-      void begin_phase(const char* name) override {
-        names.emplace_back(name);
-        (*mark)();
-      }
-    } observer;
-    api::Call call = placement_.call();
-    call.observer = &observer;
-    std::vector<std::vector<double>> seconds;
-    for (int i = 0; i < samples && (i == 0 || !seconds.empty()); ++i) {
-      observer.names.clear();
-      const std::vector<double> intervals = time([&](const Mark& mark) {
-        observer.mark = &mark;
-        harness::require(backend_.run(call));
-        mark();
-      });
-      seconds.resize(intervals.size());
-      for (std::size_t phase = 0; phase < intervals.size(); ++phase) seconds[phase].push_back(intervals[phase]);
-    }
-    std::vector<harness::PhaseTime> phases;
-    for (std::size_t i = 0; i < seconds.size(); ++i) {
-      // A phase comes again for each round and each chunk.
-      if (api::index_named(phases, observer.names[i]) < 0) phases.push_back({observer.names[i]});
-      phases[api::index_named(phases, observer.names[i])].seconds += harness::quantile(seconds[i], 0.5);
-    }
-    return phases;
-  }
-
- private:
-  std::vector<double> time(const std::function<void(const Mark&)>& work) const {
-    const harness::Watchdog watchdog(timeout_seconds_);
-    return placement_.device().time(work, host_seconds_);
-  }
-
-  const api::Kernel& backend_;
-  const Placement& placement_;
-  unsigned timeout_seconds_;
-  double host_seconds_ = 0;
-};
+constexpr double kLongestRewarmedSample = 3e-3;
+/// The reference solves at least this many samples again, and more for as long as the rest of the checking took.
+constexpr int kFewestSolvedSamples = 3;
+constexpr double kLeastSecondsForSolving = 0.02;
 
 void count_work(const harness::Batch& batch, const api::Call& call, const harness::Figures& figures, Timing& timing) {
   const harness::Work work = batch.op().work(batch, call);
   timing.live_cells = static_cast<double>(batch.live_cells());
   timing.diagonals = work.steps;
-  timing.bytes = work.forward_bytes + work.backward_bytes;
-  timing.flops = batch.op().flops(batch, figures);
+  timing.bytes = work.forward_bytes + (call.wants_gradients() ? work.backward_bytes : 0);
+  timing.flops = call.wants_gradients() ? batch.op().flops(batch, figures) : 0;
   // Where there are products, no one phase reads the inputs or writes the gradients.
-  if (timing.phases.empty() || timing.flops > 0) return;
+  if (timing.phases.empty() || timing.flops > 0 || !call.wants_gradients()) return;
   timing.phases[timing.phases.front().name == core::kOffsetsPhase ? 1 : 0].bytes = work.forward_bytes;
   timing.phases.back().bytes = work.backward_bytes;
 }
 
+Padding padding_for(harness::Traits traits) {
+  return traits == 0 ? Padding::kAsGiven : traits == harness::kNanPadding ? Padding::kNanScores : Padding::kWildLabels;
+}
+
+class TimedRun final : public harness::Task {
+ public:
+  TimedRun(const api::Kernel& backend, const harness::Oracle& oracle, const harness::RunOptions& run_options,
+           const BenchOptions& options)
+      : backend_(backend),
+        options_(options),
+        where_(options.mode.forward_only ? Gradients::kNotAsked : Gradients::kInTheirBuffers),
+        padding_traits_(harness::traits_of_padding(oracle.batch().spec)),
+        varied_(oracle, backend.info(), where_),
+        placement_(backend, batch(), harness::Room::kGuarded),
+        stopwatch_(backend, placement_.device(), placement_.call_with(where_), options.mode.wall_clock,
+                   run_options.timeout_seconds),
+        sampling_(options.repetitions) {
+    timing_.copy_bandwidth = placement_.device().copy_bandwidth();
+    const Elapsed uploading;
+    placement_.upload(batch(), padding_for(padding_traits_));
+    checking_seconds_ = uploading();
+    placement_.workspace().fill(harness::kPoisonByte);
+    placement_.device().throttle_reasons();  // The first look is slow, and must not fall between two samples.
+    stopwatch_.sample();                     // Loads the kernels.
+    // Nothing mends the guards or the inputs between calls, so a look at the end covers every call. This first look is
+    // for a change that a second call would undo.
+    harness::judge_surroundings(varied_.plain(), placement_, where_, first_call_);
+    const double warm_seconds = stopwatch_.warm_up(options.warmup_seconds);
+    is_short_ = warm_seconds < kLongestRewarmedSample;
+    if (!options.mode.wall_clock)
+      timing_.phases = stopwatch_.phases(Sampling::is_brief(warm_seconds) ? kPhaseSamples : 1);
+  }
+
+  bool take_turn() override {
+    for (int i = 0; i < kSamplesInTurn && sampling_.wants_more(); ++i) take_sample();
+    return sampling_.wants_more();
+  }
+
+  Json finish(harness::Result& result) override {
+    harness::apply(judgement(), result);
+    if (is_failure(result.outcome) && !result.is_imprecise()) return {};
+    const api::Call call = placement_.call_with(where_);
+    timing_.samples = sampling_.kept();
+    timing_.throttled = sampling_.throttle_reasons();
+    timing_.method = harness::kVariedSamples;
+    timing_.host_seconds = stopwatch_.host_seconds();
+    count_work(batch(), call, result.figures, timing_);
+    if (timing_.flops > 0) {
+      // After the samples, so that the heat of the product cannot slow them.
+      const bool allows_tf32 =
+          api::index_named(call.operation().options, "allow_tf32") >= 0 && call.option("allow_tf32") != 0;
+      timing_.product_rate = placement_.device().product_rate(call.element_type(), allows_tf32);
+    }
+    timing_.memory_bytes = Placement::bytes_needed(backend_, batch());
+    const auto* adapter = dynamic_cast<const harness::AllocatingKernel*>(&backend_);
+    if (adapter != nullptr) timing_.memory_bytes += adapter->peak_bytes(call);
+    if (adapter != nullptr || options_.mode.forward_only)
+      timing_.memory_bytes -= placement_.gradient_and_report_bytes();
+    result.timing = timing_;
+    return document_of(harness::benchmark_name(result.spec, result.backend), timing_.samples, options_.time_unit);
+  }
+
+ private:
+  const harness::Batch& batch() const { return varied_.plain().batch(); }
+
+  /// So that what is judged can only have come from this call.
+  double clean_call() {
+    // Odd bytes from 0x41 up are numbers of many sizes, and at the end NaN.
+    constexpr int kFirstByte = 0x41;
+    placement_.workspace().fill(static_cast<std::uint8_t>(kFirstByte + 2 * calls_++ % (256 - kFirstByte + 1)));
+    placement_.poison_outputs();
+    return stopwatch_.sample();
+  }
+
+  void take_sample() {
+    const Elapsed elapsed;
+    // Taking an excerpt cools the host's caches, which would slow a call that has the host's time in it.
+    if (is_short_) stopwatch_.sample();
+    harness::VariedBatch::Sample sample = varied_.vary(placement_, padding_for(padding_traits_));
+    const double seconds = clean_call();
+    // At once, before a thread that the call left running can finish its work.
+    sample.excerpt.cost_type = placement_.collect_outputs(where_);
+    const auto throttled =
+        seconds >= kShortestWatchedSample ? placement_.device().throttle_reasons() : std::vector<std::string>{};
+    varied_.take_excerpt(placement_, sample);
+    samples_.emplace_back(seconds, std::move(sample));
+    sampling_.add(seconds, elapsed(), throttled);
+  }
+
+  Judgement judgement() {
+    varied_.restore(placement_, padding_for(padding_traits_));
+    clean_call();
+    const Elapsed judging;
+    Judgement judgement = harness::judge(varied_.plain(), backend_.info(), placement_, where_);
+    for (const Failure& failure : first_call_.failures) judgement.record(failure.check, failure);
+    harness::judge_surroundings(varied_.plain(), placement_, where_, judgement);
+    checking_seconds_ += judging();
+    if (std::ranges::all_of(judgement.failures, &Failure::imprecise)) {
+      judgement.record(harness::check::kTimedCalls, fault_in_samples());
+    }
+    for (Failure& failure : judgement.failures) failure = harness::with_traits(failure, padding_traits_);
+    return judgement;
+  }
+
+  /// The reference may not have time for all the samples. A shortcut pays only if the median took it, and shows first
+  /// in the quickest. So the median goes first, and then the others from the quickest on.
+  std::optional<Failure> fault_in_samples() {
+    std::ranges::sort(samples_, {}, [](const auto& sample) { return sample.first; });
+    const auto median = samples_.begin() + (std::ssize(samples_) - 1) / 2;
+    std::rotate(samples_.begin(), median, median + 1);
+    const Elapsed solving;
+    for (std::size_t i = 0; i < samples_.size(); ++i) {
+      const bool solves = i < kFewestSolvedSamples || solving() < std::max(checking_seconds_, kLeastSecondsForSolving);
+      if (std::optional<Failure> fault = varied_.fault_in(samples_[i].second, placement_, solves)) {
+        fault->check = harness::check::kTimedCalls;
+        fault->symptom = "stale or unfinished";
+        fault->message.insert(0, "in a timed call, with new values in one frame: ");
+        return fault;
+      }
+    }
+    return std::nullopt;
+  }
+
+  const api::Kernel& backend_;
+  const BenchOptions& options_;
+  Gradients where_;
+  harness::Traits padding_traits_;
+  harness::VariedBatch varied_;
+  Placement placement_;
+  Stopwatch stopwatch_;
+  Sampling sampling_;
+  Timing timing_;
+  Judgement first_call_;
+  std::vector<std::pair<double, harness::VariedBatch::Sample>> samples_;
+  double checking_seconds_ = 0;
+  bool is_short_ = false;
+  int calls_ = 0;
+};
+
 }  // namespace
 
-Json time_backend(const api::Kernel& backend, const harness::Oracle& oracle, const harness::RunOptions& run_options,
-                  const BenchOptions& options, harness::Result& result) {
-  Timing timing;
-  timing.copy_bandwidth = harness::device_for(backend).copy_bandwidth();
-  timing.memory_bytes = Placement::bytes_needed(backend, oracle.batch());
-  Placement placement(backend, oracle.batch(), harness::Room::kGuarded);
-  const harness::Traits padding_traits = harness::traits_of_padding(oracle.batch().spec);
-  placement.upload(oracle.batch(), padding_traits == 0                      ? harness::Padding::kAsGiven
-                                   : padding_traits == harness::kNanPadding ? harness::Padding::kNanScores
-                                                                            : harness::Padding::kWildLabels);
-  placement.workspace().fill(harness::kPoisonByte);
-  harness::Device& device = placement.device();
-  device.throttle_reasons();  // The first look is slow, and must not fall between two samples.
-  Stopwatch stopwatch(backend, placement, run_options.timeout_seconds);
-  stopwatch.sample();  // Loads the kernels.
-  // Nothing mends the guards or the inputs between calls, so a look at the end covers every call. This first look is
-  // for a change that a second call would undo. A look between samples would disturb them.
-  harness::Judgement first_call;
-  harness::judge_surroundings(oracle, placement, harness::Gradients::kInTheirBuffers, first_call);
-  const double warm_seconds = stopwatch.warm_up(options.warmup_seconds);
-  const auto affordable = static_cast<int>(std::min<double>(kSecondsForSamples / warm_seconds, kUsualSamples));
-  timing.phases = stopwatch.phases(affordable == kUsualSamples ? kPhaseSamples : 1);
-
-  const auto note_throttling = [&] {
-    for (std::string& reason : device.throttle_reasons()) timing.throttled.insert(std::move(reason));
-  };
-  const auto take_sample = [&] {
-    if (timing.samples.emplace_back(stopwatch.sample()) >= kShortestWatchedSample) note_throttling();
-    return timing.samples.back();
-  };
-  // So that what is judged can only have come from the timed runs.
-  placement.poison_outputs();
-  Json document = run_repetitions(harness::benchmark_name(result.spec, result.backend),
-                                  options.repetitions > 0 ? options.repetitions : std::max(affordable, kFewestSamples),
-                                  options.time_unit, take_sample);
-  note_throttling();
-  harness::Judgement judgement = harness::judge(oracle, backend.info(), placement);
-  for (const harness::Failure& failure : first_call.failures) judgement.record(failure.check, failure);
-  harness::judge_surroundings(oracle, placement, harness::Gradients::kInTheirBuffers, judgement);
-  for (harness::Failure& failure : judgement.failures) failure = harness::with_traits(failure, padding_traits);
-  harness::apply(judgement, result);
-  if (is_failure(result.outcome) && !result.is_imprecise()) return {};
-  count_work(oracle.batch(), placement.call(), result.figures, timing);
-  if (timing.flops > 0) {
-    // After the samples, so that the heat of the product cannot slow them.
-    const api::Call& call = placement.call();
-    const bool allows_tf32 =
-        api::index_named(call.operation().options, "allow_tf32") >= 0 && call.option("allow_tf32") != 0;
-    timing.product_rate = device.product_rate(call.element_type(), allows_tf32);
-  }
-  timing.host_seconds = stopwatch.host_seconds();
-  if (const auto* adapter = dynamic_cast<const harness::AllocatingKernel*>(&backend)) {
-    timing.memory_bytes += adapter->peak_bytes(placement.call()) - placement.gradient_and_report_bytes();
-  }
-  result.timing = timing;
-  return document;
+std::unique_ptr<harness::Task> start_timing(const api::Kernel& backend, const harness::Oracle& oracle,
+                                            const harness::RunOptions& run_options, const BenchOptions& options) {
+  return std::make_unique<TimedRun>(backend, oracle, run_options, options);
 }
 
 }  // namespace rnntlab::benchmarks

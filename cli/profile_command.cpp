@@ -11,7 +11,7 @@ namespace {
 /// Holds the one run of each case that a profiler should see.
 constexpr const char* kRange = "measured";
 
-harness::Json run_once(const api::Kernel& backend, harness::PreparedCase& prepared, harness::Result& /*result*/) {
+void run_once(const api::Kernel& backend, const harness::PreparedCase& prepared) {
   harness::Placement placement(backend, prepared.batch(), harness::Room::kExact);
   placement.upload(prepared.batch(), harness::Padding::kZero);
   const auto run = [&] {
@@ -21,7 +21,10 @@ harness::Json run_once(const api::Kernel& backend, harness::PreparedCase& prepar
   run();
   const core::NvtxRange range(kRange);
   run();
-  return {};
+}
+
+std::unique_ptr<harness::Task> profiling(const api::Kernel& backend, harness::PreparedCase& prepared) {
+  return std::make_unique<harness::PlainTask>([&](harness::Result& /*result*/) { run_once(backend, prepared); });
 }
 
 }  // namespace
@@ -29,7 +32,7 @@ harness::Json run_once(const api::Kernel& backend, harness::PreparedCase& prepar
 int profile_command(const Options& options) {
   harness::SweepPlan plan;
   plan.cases = chosen_cases(options, "quick");
-  harness::Worker worker([&] { return std::make_unique<harness::Service>(make_catalogue(options), run_once); }, false);
+  harness::Worker worker([&] { return std::make_unique<harness::Service>(make_catalogue(options), profiling); }, false);
   harness::Run run = harness::start_run(worker, "profile");
   plan.backends = chosen_backends(options, run.backends, false);
   harness::run_sweep(worker, plan, run);

@@ -8,18 +8,20 @@
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/sweep_outputs.hpp"
+#include "harness/cases/op.hpp"
 #include "harness/checks/verifier.hpp"
 #include "harness/sweeps/identity.hpp"
 #include "harness/sweeps/interrupt.hpp"
 #include "harness/sweeps/load_meter.hpp"
 #include "harness/sweeps/service.hpp"
+#include "harness/text.hpp"
+#include "reports/coverage.hpp"
 #include "reports/report.hpp"
 #include "reports/summaries.hpp"
 
 namespace rnntlab::cli {
 namespace {
 
-using harness::Json;
 using harness::PreparedCase;
 using harness::Result;
 using harness::Run;
@@ -53,35 +55,76 @@ void add_baseline_to(std::vector<harness::BackendCard>& chosen, const Run& run) 
   }
 }
 
+using NamedBackends = std::map<std::string, std::vector<harness::BackendCard>>;
+
+std::set<std::string> operations_of(const NamedBackends& named) {
+  std::set<std::string> operations;
+  for (const auto& [name, cards] : named) {
+    for (const harness::BackendCard& card : cards) operations.insert(card.operation);
+  }
+  return operations;
+}
+
+/// It is no fault of a loaded backend's that this machine lacks its package or its device. Nor is it one of a built-in
+/// that --op leaves it out.
+bool is_excused(const harness::BackendCard& card, const Options& options) {
+  if (!card.load_flag.empty()) return !card.unavailable.empty();
+  const std::vector<std::string> operations = items_of(options.axes.at("op"));
+  return !operations.empty() && std::ranges::count(operations, card.operation, harness::lower_case) == 0;
+}
+
+void add_idle_backends(const NamedBackends& named, const Options& options, Run& run) {
+  for (const auto& [name, cards] : named) {
+    if (std::ranges::all_of(cards, [&](const harness::BackendCard& card) { return is_excused(card, options); }))
+      continue;
+    const bool has_run = std::ranges::any_of(run.results, [&cards = cards](const Result& result) {
+      return result.outcome != harness::Outcome::kSkipped &&
+             std::ranges::count(cards, result.backend, &harness::BackendCard::name) > 0;
+    });
+    if (!has_run)
+      run.shortfalls.push_back(
+          fmt::format("Asked for, but ran no case: {}.", cards.size() == 1 ? cards[0].name : name));
+  }
+}
+
 Run sweep(const Options& options, const std::string& kind, const harness::Job& job, harness::SweepPlan plan) {
   const bool is_bench = kind == "bench";
-  plan.cases = chosen_cases(options, is_bench ? "quick" : "ci");
   plan.shard = chosen_shard(options);
   plan.out = options.out;
   plan.resume = options.resume;
+  const std::vector<std::string> requirements = items_of(options.requirements);
+  for (const std::string& requirement : requirements) reports::check_requirement(requirement);
   // Before the worker loads them: if a library is rebuilt in between, --resume then refuses.
-  const auto inputs =
-      options.out.empty() ? decltype(Run::inputs){} : harness::input_digests(plan.cases, library_paths(options));
+  auto inputs = options.out.empty() ? decltype(Run::inputs){} : harness::input_digests({}, library_paths(options));
 
   const harness::InterruptGuard interrupts;
-  const SweepOutputs outputs(options, plan.cases);
   const harness::LoadMeter load;
   harness::Worker worker = make_worker(options, job);
   std::vector<std::string> code_files;
   Run run = harness::start_run(worker, kind, &code_files);
+  plan.backends = chosen_backends(options, run.backends, is_bench);
+  const NamedBackends named = named_backends(options, plan.backends);
+  plan.cases = chosen_cases(options, is_bench ? "quick" : "ci", operations_of(named));
+  if (!options.out.empty()) inputs.merge(harness::input_digests(plan.cases, {}));
+  const SweepOutputs outputs(options, plan.cases);
   for (const std::string& file : harness::own_code_files()) code_files.push_back(file);
   outputs.refuse_to_replace(code_files);
   if (!options.out.empty()) run.code = harness::code_digest(code_files);
   run.inputs = inputs;
   run.fail_on = run_options(options).fail_on;
   run.baseline = options.baseline;
-  plan.backends = chosen_backends(options, run.backends, is_bench);
+  run.mode = options.mode;
   add_baseline_to(plan.backends, run);
   if (options.require_gpu) require_gpu(run);
 
-  const Progress progress;
+  Progress progress;
   plan.on_progress = [&](std::size_t done, std::size_t total) { progress.show(done, total); };
   harness::run_sweep(worker, plan, run);
+  if (run.complete) {
+    run.shortfalls = reports::unmet_requirements(run, requirements);
+    // One shard may rightly have no case for a backend.
+    if (plan.shard.count == 1) add_idle_backends(named, options, run);
+  }
   if (is_bench) {
     worker.retire();  // Until it has ended, its time would count as another program's.
     run.other_load = std::max(run.other_load, load.share_of_others());
@@ -105,20 +148,47 @@ int show(const Run& run, const Options& options) {
   return status_of(run);
 }
 
+/// How a Python function for each of these backends' operations is called.
+reports::Table signature_table(const std::vector<harness::BackendCard>& cards) {
+  reports::Table table{{"op", "a Python function's arguments", "keywords that it may declare"}, {}};
+  for (const harness::Op* op : harness::ops()) {
+    if (std::ranges::count(cards, op->name(), &harness::BackendCard::operation) == 0) continue;
+    std::vector<std::string> arguments;
+    for (const api::TensorInfo& tensor : op->description().tensors) {
+      // An optional input before the lengths, such as the bias, cannot be left out of a signature.
+      const bool has_default =
+          tensor.role == api::Role::kOptionalInput && std::ranges::count(arguments, "label_lengths") > 0;
+      if (api::is_input(tensor.role)) arguments.push_back(tensor.name + (has_default ? "=None" : ""));
+    }
+    std::vector<std::string> keywords;
+    for (const api::OptionInfo& option : op->description().options) {
+      if (option.name != "input" && option.name != "blank" && option.name != "fastemit_lambda")
+        keywords.push_back(option.name);
+    }
+    table.rows.push_back({op->name(),
+                          fmt::format("{}, *, blank, fastemit_lambda{}", fmt::join(arguments, ", "),
+                                      op->name() == "ranges" ? ", range_width" : ""),
+                          fmt::format("{}", fmt::join(keywords, " "))});
+  }
+  return table;
+}
+
 Run verify_sweep(const Options& options) {
-  const auto job = [&](const api::Kernel& backend, PreparedCase& prepared, Result& result) {
-    harness::verify(backend, prepared.oracle(), run_options(options), result);
-    return Json();
+  const auto job = [&](const api::Kernel& backend, PreparedCase& prepared) {
+    return std::make_unique<harness::PlainTask>(
+        [&](Result& result) { harness::verify(backend, prepared.oracle(), run_options(options), result); });
   };
   return sweep(options, "verify", job, {});
 }
 
 Run bench_sweep(const Options& options) {
-  const benchmarks::BenchOptions bench = benchmarks::read_benchmark_flags(options.benchmark_flags);
-  const auto job = [&](const api::Kernel& backend, PreparedCase& prepared, Result& result) {
-    return benchmarks::time_backend(backend, prepared.oracle(), run_options(options), bench, result);
+  benchmarks::BenchOptions bench = benchmarks::read_benchmark_flags(options.benchmark_flags);
+  bench.mode = options.mode;
+  const auto job = [&](const api::Kernel& backend, PreparedCase& prepared) {
+    return benchmarks::start_timing(backend, prepared.oracle(), run_options(options), bench);
   };
   harness::SweepPlan plan;
+  plan.takes_turns = true;
   plan.wanted = [&](const harness::CaseSpec& spec, const std::string& backend) {
     return benchmarks::passes_filter(bench, harness::benchmark_name(spec, backend));
   };
@@ -129,7 +199,8 @@ Run bench_sweep(const Options& options) {
 
 int status_of(const Run& run) {
   if (!run.complete) return kInterrupted;
-  return reports::has_any_verdict(run) && !reports::has_counted_failure(run) ? kAllPassed : kCheckFailed;
+  return run.shortfalls.empty() && reports::has_any_verdict(run) && !reports::has_counted_failure(run) ? kAllPassed
+                                                                                                       : kCheckFailed;
 }
 
 int verify_command(const Options& options) { return show(verify_sweep(options), options); }
@@ -142,7 +213,8 @@ int list_command(const Options& options) {
   const auto cards = options.backends.empty() ? run.backends : chosen_backends(options, run.backends, true);
   reports::Table features{{"backend", "features and claims"}, {}};
   for (const auto& card : cards) features.rows.push_back({card.name, fmt::format("{}", fmt::join(card.features, " "))});
-  fmt::print("{}\n\n{}\n{}", reports::machine_line(run), as_text(reports::backend_table(cards)), as_text(features));
+  fmt::print("{}\n\n{}\n{}\n{}", reports::machine_line(run), as_text(reports::backend_table(cards)), as_text(features),
+             as_text(signature_table(cards)));
   return kAllPassed;
 }
 

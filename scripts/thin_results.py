@@ -7,11 +7,14 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+COMPARED_KEYS = ("name", "run_type", "real_time", "cpu_time", "time_unit")
+
 
 def thinned(run: dict[str, Any]) -> dict[str, Any]:
-    """Google Benchmark's entries only repeat the samples. A verify run keeps its failures, and counts the rest."""
+    """A bench keeps what Google Benchmark's compare.py reads. A verify run keeps its failures, and counts the rest."""
     if run["kind"] != "verify" or "counts" in run:
-        return run | {"benchmarks": []}
+        samples = (entry for entry in run.get("benchmarks", []) if entry["run_type"] == "iteration")
+        return run | {"benchmarks": [{key: entry[key] for key in COMPARED_KEYS} for entry in samples]}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for result in run["results"]:
         counts[result["backend"]][result["outcome"]] += 1

@@ -50,8 +50,8 @@ std::string digest(const SweepPlan& plan, const Worker& worker) {
 
 /// Throws UsageError unless the earlier run's results are the ones that this run would give.
 void require_same_sweep(const Run& earlier, const Run& run, const std::string& path) {
-  if (earlier.kind != run.kind || earlier.shard.sweep != run.shard.sweep || earlier.shard.index != run.shard.index ||
-      earlier.shard.count != run.shard.count) {
+  if (earlier.kind != run.kind || earlier.mode != run.mode || earlier.shard.sweep != run.shard.sweep ||
+      earlier.shard.index != run.shard.index || earlier.shard.count != run.shard.count) {
     throw UsageError("--resume: {} is from a run with other cases, backends, checks or shard", path);
   }
   if (earlier.commit != run.commit) {
@@ -108,6 +108,32 @@ void refuse_another_shards_file(const std::string& path, const Run& run) {
                    earlier.count);
 }
 
+/// A reply for each backend, or null where one must be run alone. Nothing says which backend made a worker die or
+/// harmed its memory, so then they all must.
+Json replies_in_turns(Worker& worker, std::span<const Pair> pairs) {
+  Json request{{"case", *pairs.front().spec}};
+  for (const Pair& pair : pairs) request["backends"].push_back(pair.backend->name);
+  try {
+    Json reply = worker.call(request);
+    if (!reply["spoiled"]) return std::move(reply["replies"]);
+    worker.retire();
+  } catch (const WorkerDied&) {
+    return {};
+  }
+  return {};
+}
+
+Result result_in(Json& reply, const Worker& worker, const CaseSpec& spec, const BackendCard& backend, Json* benchmark) {
+  Result result = reply["result"];
+  if (benchmark != nullptr) *benchmark = std::move(reply["benchmark"]);
+  if (is_failure(result.outcome)) result.command = repeat_command(worker, case_flags(spec), backend);
+  // No check of verify's is a timed call.
+  if (!result.failures.empty() && result.failures.front().check == check::kTimedCalls) {
+    result.command.replace(result.command.find("verify"), std::string_view("verify").size(), "bench");
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string repeat_command(const Worker& worker, const std::string& flags, const BackendCard& backend) {
@@ -141,9 +167,8 @@ Result run_one(Worker& worker, const CaseSpec& spec, const BackendCard& backend,
   Result result;
   try {
     Json reply = worker.call(request);
-    result = reply["result"];
-    if (benchmark != nullptr) *benchmark = std::move(reply["benchmark"]);
     if (reply["spoiled"]) worker.retire();
+    return result_in(reply, worker, spec, backend, benchmark);
   } catch (const WorkerDied& death) {
     result.spec = crop ? cropped(spec, *crop) : spec;
     result.backend = backend.name;
@@ -152,7 +177,7 @@ Result run_one(Worker& worker, const CaseSpec& spec, const BackendCard& backend,
     result.failures = {{check::kRuns, death.cause, death.what() + advice}};
     result.kind = result.failures.front().kind = kind_of(result.spec);
   }
-  if (is_failure(result.outcome)) result.command = repeat_command(worker, case_flags(spec), backend);
+  result.command = repeat_command(worker, case_flags(spec), backend);
   return result;
 }
 
@@ -169,10 +194,19 @@ void run_sweep(Worker& worker, const SweepPlan& plan, Run& run) {
   const std::size_t total = run.results.size() + pairs.size();
   auto last_save = Clock::now();
   try {
-    for (const auto [spec, backend] : pairs) {
+    Json replies;
+    for (auto pair = pairs.begin(), first_of_case = pair; pair != pairs.end(); ++pair) {
+      const CaseSpec* spec = pair->spec;
       if (plan.on_progress) plan.on_progress(run.results.size(), total);
+      if (pair == pairs.begin() || spec != first_of_case->spec) {
+        first_of_case = pair;
+        const auto end = std::find_if(pair, pairs.end(), [&](const Pair& other) { return other.spec != spec; });
+        replies = plan.takes_turns && end - pair > 1 ? replies_in_turns(worker, {pair, end}) : Json();
+      }
+      Json& reply = replies[static_cast<std::size_t>(pair - first_of_case)];
       Json benchmark;
-      run.results.push_back(run_one(worker, *spec, *backend, std::nullopt, &benchmark));
+      run.results.push_back(reply.is_null() ? run_one(worker, *spec, *pair->backend, std::nullopt, &benchmark)
+                                            : result_in(reply, worker, *spec, *pair->backend, &benchmark));
       if (!benchmark.is_null()) {
         run.benchmark_context = benchmark["context"];
         run.benchmarks.insert(run.benchmarks.end(), benchmark["benchmarks"].begin(), benchmark["benchmarks"].end());

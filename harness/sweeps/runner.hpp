@@ -15,8 +15,9 @@ struct SweepPlan {
   std::vector<CaseSpec> cases;
   std::vector<BackendCard> backends;
   Shard shard;
-  std::string out;      ///< If set, the run is saved here every 30 seconds. The caller saves it at the end.
-  bool resume = false;  ///< Keeps what `out` already holds of this sweep.
+  std::string out;           ///< If set, the run is saved here every 30 seconds. The caller saves it at the end.
+  bool resume = false;       ///< Keeps what `out` already holds of this sweep.
+  bool takes_turns = false;  ///< Whether the backends of a case do.
   /// Leaves a pair out altogether, if set and false.
   std::function<bool(const CaseSpec&, const std::string& backend)> wanted;
   std::function<void(std::size_t done, std::size_t total)> on_progress;

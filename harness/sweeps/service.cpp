@@ -30,6 +30,22 @@ Failure with_traits_of(Failure failure, const Oracle& oracle) {
                      oracle.traits() | traits_of_padding(oracle.batch().spec));
 }
 
+Json reply_with(const Result& result, const Json& benchmark) {
+  // A stray write may have hit more than the guard, and the next backend must not be blamed for it.
+  const bool wrote_outside = std::ranges::count(result.failures, check::kGuards, &Failure::check) > 0;
+  return {
+      {"result", result}, {"benchmark", benchmark}, {"spoiled", result.outcome == Outcome::kCrashed || wrote_outside}};
+}
+
+Result result_for(const api::Kernel& backend, const Json& request) {
+  Result result;
+  result.backend = backend.info().name;
+  result.spec = request["case"];
+  if (request.contains("crop")) result.spec = cropped(result.spec, request["crop"]);
+  result.kind = kind_of(result.spec);
+  return result;
+}
+
 Json skip(Result& result, std::string reason) {
   result.outcome = Outcome::kSkipped;
   result.reason = std::move(reason);
@@ -44,6 +60,7 @@ Json Service::handle(const Json& request) {
     const Oracle& oracle = choose(request).oracle();
     return {{"failure", with_traits_of(request["explain"], oracle)}};
   }
+  if (request.contains("backends")) return run_in_turns(request);
   if (!request.contains("save")) return run(request);
   write_case_folder(cropped(prepare(request["case"]).batch(), request["crop"]), request["save"].get<std::string>());
   return Json::object();
@@ -78,17 +95,52 @@ Json Service::attempt(const api::Kernel& backend, const Json& request, Result& r
   PreparedCase& chosen = choose(request);
   if (auto reason = reason_to_skip(backend, chosen.batch())) return skip(result, *reason);
   const core::NvtxRange range(case_title(result.spec).c_str());
-  return job_(backend, chosen, result);
+  const std::unique_ptr<Task> task = job_(backend, chosen);
+  while (task->take_turn()) {
+  }
+  return task->finish(result);
+}
+
+/// Only a backend that goes well from start to end gets its reply here. One that is skipped, throws or does not fit
+/// beside the others is run again alone, which finds out why.
+Json Service::run_in_turns(const Json& request) {
+  const std::vector<std::string> names = request["backends"];
+  std::vector<std::unique_ptr<Task>> tasks(names.size());
+  Json replies = std::vector<Json>(names.size());
+  bool is_spoiled = false;
+  const auto for_each_backend = [&](const auto& step) {
+    for (std::size_t i = 0; i < names.size() && !is_spoiled; ++i) {
+      const api::Kernel& backend = catalogue_.find(names[i]);
+      try {
+        step(i, backend);
+      } catch (const std::exception&) {
+        tasks[i].reset();
+        is_spoiled = lasting_error(backend).has_value();
+      }
+    }
+  };
+  const CaseSpec spec = request["case"];
+  const core::NvtxRange range(case_title(spec).c_str());
+  for_each_backend([&](std::size_t i, const api::Kernel& backend) {
+    if (reason_to_skip(backend, spec) || reason_to_skip(backend, choose(request).batch())) return;
+    tasks[i] = job_(backend, choose(request));
+  });
+  for (bool goes_on = true; std::exchange(goes_on, false);) {
+    for_each_backend([&](std::size_t i, const api::Kernel&) { goes_on |= tasks[i] && tasks[i]->take_turn(); });
+  }
+  for_each_backend([&](std::size_t i, const api::Kernel& backend) {
+    if (!tasks[i]) return;
+    Result result = result_for(backend, request);
+    const Json benchmark = std::exchange(tasks[i], nullptr)->finish(result);
+    replies[i] = reply_with(result, benchmark);
+    is_spoiled = replies[i]["spoiled"];
+  });
+  return {{"replies", replies}, {"spoiled", is_spoiled}};
 }
 
 Json Service::run(const Json& request) {
   const api::Kernel& backend = catalogue_.find(request["backend"]);
-  Result result;
-  result.backend = backend.info().name;
-  result.spec = request["case"];
-  if (request.contains("crop")) result.spec = cropped(result.spec, request["crop"]);
-  result.kind = kind_of(result.spec);
-
+  Result result = result_for(backend, request);
   Json benchmark;
   try {
     benchmark = attempt(backend, request, result);
@@ -110,11 +162,7 @@ Json Service::run(const Json& request) {
     }
     for (Failure& failure : result.failures) failure.kind = result.kind;
   }
-  // A stray write may have hit more than the guard, and the next backend must not be blamed for it.
-  const bool wrote_outside = std::any_of(result.failures.begin(), result.failures.end(),
-                                         [](const Failure& failure) { return failure.check == check::kGuards; });
-  return {
-      {"result", result}, {"benchmark", benchmark}, {"spoiled", result.outcome == Outcome::kCrashed || wrote_outside}};
+  return reply_with(result, benchmark);
 }
 
 }  // namespace rnntlab::harness

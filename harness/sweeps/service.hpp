@@ -6,7 +6,7 @@
 
 #include "harness/checks/oracle.hpp"
 #include "harness/loaders/catalogue.hpp"
-#include "harness/results/result.hpp"
+#include "harness/run/task.hpp"
 
 namespace rnntlab::harness {
 
@@ -26,13 +26,13 @@ class PreparedCase {
   std::optional<Oracle> oracle_;
 };
 
-/// What a command does with one backend and one case. It fills in the result, and may return a Google Benchmark
-/// document.
-using Job = std::function<Json(const api::Kernel&, PreparedCase&, Result&)>;
+/// What a command does with one backend and one case.
+using Job = std::function<std::unique_ptr<Task>(const api::Kernel&, PreparedCase&)>;
 
-/// The side of a sweep that touches kernels, CUDA and OpenMP, and so lives in the worker. It answers four requests:
+/// The side of a sweep that touches kernels, CUDA and OpenMP, and so lives in the worker. It answers five requests:
 ///   {"describe": true}                         -> {"machine", "backends", "code_files"}
 ///   {"case", "backend"}, with "crop" or not    -> {"result", "benchmark", "spoiled"}
+///   {"case", "backends"}, which take turns     -> {"replies"}, with null for a backend that must be run alone
 ///   {"case", "explain": failure}, likewise     -> {"failure"}, with the case's traits as its triggers
 ///   {"case", "crop", "save": folder}           -> {}
 class Service {
@@ -44,6 +44,7 @@ class Service {
  private:
   Json describe() const;
   Json run(const Json& request);
+  Json run_in_turns(const Json& request);
   Json attempt(const api::Kernel& backend, const Json& request, Result& result);
   PreparedCase& prepare(const Json& spec);
   PreparedCase& choose(const Json& request);
