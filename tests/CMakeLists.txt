@@ -23,6 +23,8 @@ add_dependencies(rnntlab_tests rnntlab_with_toy)
 
 add_test_library(second second_version.cpp)
 target_link_libraries(second PRIVATE rnntlab)
+add_test_library(shortcuts shortcuts.cpp)
+target_link_libraries(shortcuts PRIVATE rnntlab)
 add_test_library(wrong wrong.cpp)
 add_test_library(fatal fatal.cpp)
 add_test_library(joiners joiners.cpp)

@@ -1,4 +1,5 @@
 // What a bench records. Nothing here depends on how fast anything is.
+#include "benchmarks/sampling.hpp"
 #include "harness/cases/case_folder.hpp"
 #include "reports/summaries.hpp"
 #include "tests/support.hpp"
@@ -24,6 +25,61 @@ TEST_F(Bench, KeepsEverySampleInGoogleBenchmarksSchema) {
   }
   EXPECT_EQ(run.benchmarks.at(5).at("aggregate_name"), "median");
   EXPECT_FALSE(run.benchmark_context.contains("host_name"));
+}
+
+TEST_F(Bench, NamesItsEntriesAlikeForAnyNumberOfSamples) {
+  const std::string command = "bench -T 5 --input logits --backend cpu-dense --benchmark_repetitions=";
+  EXPECT_EQ(sweep(command + "3", 0).benchmarks.at(0).at("name"), sweep(command + "4", 0).benchmarks.at(0).at("name"));
+}
+
+TEST_F(Bench, TimesEveryBuiltInBackendInEveryMode) {
+  for (const std::string mode : {"", "--forward-only", "--wall-clock"}) {
+    const harness::Run run = sweep(
+        "bench --op rnnt,ctc,tdt,joiner,pruned,simple,ranges -N 1,3 -T 12 -U 6 --dtype f32,bf16 --lengths ragged "
+        "--benchmark_repetitions=3 " +
+            mode,
+        0);
+    EXPECT_EQ(run.mode.forward_only, mode == "--forward-only");
+    for (const harness::Result& result : run.results) {
+      if (result.outcome == harness::Outcome::kSkipped) continue;
+      EXPECT_EQ(result.timing.method, harness::kVariedSamples) << result.backend;
+      EXPECT_EQ(std::ranges::count(result.checks, "timed-calls"), 1);
+    }
+  }
+}
+
+TEST_F(Bench, RefusesAPluginThatKeepsItsAnswerByAddress) {
+  const harness::Run run =
+      sweep("bench -N 2 -T 30 -U 5 --input logits" + load("shortcuts") + "--backend 'shortcuts-*'", 1);
+  ASSERT_EQ(run.results.size(), 3U);
+  EXPECT_FALSE(run.results[0].timing.samples.empty());
+  EXPECT_TRUE(run.results[2].timing.samples.empty());
+  EXPECT_EQ(run.results[2].failures.at(0).check, "timed-calls");
+  // This one never finds its mark, and so does its work. If it did find it, its answer would be stale too.
+  EXPECT_EQ(run.results[1].outcome, harness::Outcome::kPassed);
+}
+
+TEST(Sampling, StopsWhenTheMedianIsSteadyOrTheTimeIsUp) {
+  const auto count = [](double seconds, double jitter, double wall_seconds) {
+    benchmarks::Sampling sampling(0);
+    for (int i = 0; sampling.wants_more(); ++i) sampling.add(seconds * (1 + jitter * (i % 3)), wall_seconds, {});
+    return sampling.kept().size();
+  };
+  EXPECT_EQ(count(1e-4, 0.001, 1e-3), 15U);
+  EXPECT_GT(count(1e-4, 0.02, 1e-3), 50U);
+  EXPECT_EQ(count(1e-4, 0.5, 0.0126), 20U);
+  EXPECT_EQ(count(1, 0, 1), 3U);
+}
+
+TEST(Sampling, DropsThrottledSamplesUnlessTooFewWouldBeLeft) {
+  benchmarks::Sampling sampling(5);
+  for (const double seconds : {1.0, 1.0}) sampling.add(seconds, 0, {});
+  sampling.add(2, 0, {"power"});
+  EXPECT_EQ(sampling.kept().size(), 3U);
+  EXPECT_EQ(sampling.throttle_reasons(), std::set<std::string>{"power"});
+  sampling.add(1, 0, {});
+  EXPECT_EQ(sampling.kept(), std::vector<double>(3, 1));
+  EXPECT_TRUE(sampling.throttle_reasons().empty());
 }
 
 TEST_F(Bench, MemoryCountsEveryOutput) {

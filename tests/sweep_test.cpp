@@ -2,6 +2,8 @@
 #include "harness/cases/sweep.hpp"
 
 #include "benchmarks/suites.hpp"
+#include "cli/progress.hpp"
+#include "harness/cases/op.hpp"
 #include "harness/files.hpp"
 #include "harness/text.hpp"
 #include "tests/support.hpp"
@@ -113,6 +115,37 @@ TEST_F(Sweeping, ReadsASuiteFileBesideItsLengthsAndLetsFlagsOverrideIt) {
   EXPECT_EQ(case_title(all.results[0].spec), "2x9x4x4 logits f32 lengths=suites/real.csv");
   EXPECT_EQ(all.results[1].spec.name, "");
   EXPECT_EQ(sweep("verify --suite suites/mine.json --op ctc --backend cpu-dense,cpu-ctc", 0).results.size(), 3U);
+}
+
+TEST_F(Sweeping, ShardsShareOneJunitFile) {
+  for (const char* shard : {"1/2", "2/2", "1/2"}) {
+    EXPECT_EQ(rnntlab(std::string("verify -T 5,6 --input logits --backend cpu-dense --junit all.xml --shard ") + shard)
+                  .status,
+              0);
+  }
+  const std::string xml = harness::read_text("all.xml");
+  for (const char* title : {"x5x", "x6x"}) {
+    EXPECT_NE(xml.find(title), std::string::npos);
+    EXPECT_EQ(xml.find(title), xml.rfind(title));
+  }
+}
+
+TEST_F(Sweeping, ANamedBackendGetsCasesOfItsOwnOperationOrFailsTheRun) {
+  EXPECT_EQ(sweep("verify -N 2 -T 5 --backend cpu-tdt", 0).results.at(0).spec.op->name(), "tdt");
+  EXPECT_EQ(sweep("verify -N 2 -T 5 --input logits --backend cpu-dense,cpu-gather", 1).shortfalls,
+            std::vector<std::string>{"Asked for, but ran no case: cpu-gather."});
+}
+
+TEST(Progress, IsALineNowAndThenWhereThereIsNoTerminal) {
+  testing::internal::CaptureStderr();
+  cli::Progress(std::chrono::seconds(0)).show(3, 8);
+  cli::Progress(std::chrono::hours(1)).show(4, 8);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "rnntlab: 3 of 8 done\n");
+}
+
+TEST_F(Sweeping, ListShowsThePythonSignatures) {
+  EXPECT_TRUE(
+      contains(rnntlab("list").output, "scores, labels, frame_lengths, label_lengths, duration_scores=None, *, blank"));
 }
 
 TEST_F(Sweeping, EveryBuiltInSuiteExpands) {
