@@ -53,7 +53,7 @@ api::KernelInfo describe(nb::handle kernel, Grade grade) {
                        {},
                        nb::cast<std::vector<std::string>>(kernel.attr("options")),
                        std::max(grade, named<Grade>(kernel.attr("grade"))),
-                       kWeights};
+                       kWeights | kCostsOnly};
   if (api::index_named(operation.layouts, info.layouts.front()) < 0) {
     throw harness::UsageError("{}: {} has no layout called '{}'", info.name, operation.name, info.layouts.front());
   }
@@ -61,6 +61,12 @@ api::KernelInfo describe(nb::handle kernel, Grade grade) {
     if (api::index_named(operation.options, nb::cast<std::string>(option)) >= 0) continue;
     throw harness::UsageError("{}: {} has no option called '{}'", info.name, operation.name,
                               nb::cast<std::string>(option));
+  }
+  for (const nb::handle input : kernel.attr("optional_inputs")) {
+    const auto name = nb::cast<std::string>(input);
+    if (api::index_named(operation.tensors, name) < 0) {
+      throw harness::UsageError("{}: {} has no input called '{}'", info.name, operation.name, name);
+    }
   }
   info.options.push_back(fmt::format("input={}", name_of(named<InputKind>(kernel.attr("input")))));
   for (const nb::handle type : kernel.attr("dtypes")) info.element_types.push_back(named<ElementType>(type));
@@ -93,6 +99,8 @@ nb::dict options_of(const api::Call& call) {
       case api::OptionType::kList: entry = std::vector(call.list(option.name).begin(), call.list(option.name).end());
     }
   }
+  // No input of the operation that chooses ranges shows their width.
+  if (api::index_named(call.operation().sizes, "R") >= 0) options["range_width"] = call.size("R");
   return options;
 }
 
@@ -101,9 +109,28 @@ class PythonBackend final : public harness::AllocatingKernel {
   PythonBackend(nb::handle kernel, Grade grade)
       : AllocatingKernel(describe(kernel, grade)), kernel_(nb::borrow(kernel)) {}
 
-  Status availability() const override { return harness::availability_of(info().device); }
+  Status availability() const override {
+    const auto missing = nb::cast<std::string>(kernel_.attr("unavailable"));
+    return missing.empty() ? harness::availability_of(info().device) : Status{StatusCode::kUnavailable, missing};
+  }
 
   std::size_t workspace_bytes(const api::Call& /*call*/, api::Pass /*pass*/) const override { return 0; }
+
+  /// An optional input with a size of its own, such as the ranges, changes what is computed. So it must be declared.
+  Status check_limits(const api::Call& call) const override {
+    const auto declared = nb::cast<std::vector<std::string>>(kernel_.attr("optional_inputs"));
+    for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
+      const api::TensorInfo& tensor = call.operation().tensors[i];
+      const bool has_own_size = std::ranges::any_of(call.layout().axes[i], [&](api::Axis axis) {
+        return axis.size != api::Axis::kConstant && call.operation().sizes[axis.size].is_optional;
+      });
+      if (tensor.role == api::Role::kOptionalInput && has_own_size && call.elements(i) > 0 &&
+          std::ranges::count(declared, tensor.name) == 0) {
+        return {StatusCode::kUnsupported, "does not take " + tensor.name};
+      }
+    }
+    return {};
+  }
 
   void execute(const api::Call& call, api::Pass /*pass*/) const override { invoke("run", inputs(call)); }
 
@@ -117,8 +144,8 @@ class PythonBackend final : public harness::AllocatingKernel {
   }
 
   Status run_as(harness::AutogradCall way, const api::Call& call) const override {
-    constexpr std::array kFunctions{"without_gradient", "non_contiguous", "over_scores", "second_backward",
-                                    "expanded_upstream"};
+    constexpr std::array kFunctions{"without_gradient", "non_contiguous",    "over_scores",
+                                    "second_backward",  "expanded_upstream", "without_bias"};
     return run_with(inputs(call), kFunctions.at(static_cast<std::size_t>(way)));
   }
 
@@ -144,8 +171,9 @@ class PythonBackend final : public harness::AllocatingKernel {
     try {
       return kernel_.attr(method)(std::forward<Arguments>(arguments)...);
     } catch (const nb::python_error& error) {
-      if (error.matches(PyExc_NotImplementedError)) throw Refusal(summary_of(error));
       const nb::object trace = error.traceback();
+      if (nb::cast<bool>(kernel_.attr("is_refusal")(error.value(), trace ? trace : nb::none())))
+        throw Refusal(summary_of(error));
       throw std::runtime_error(
           nb::cast<std::string>(kernel_.attr("describe_error")(error.value(), trace ? trace : nb::none())));
     }

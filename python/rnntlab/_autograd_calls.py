@@ -44,6 +44,8 @@ class Call:
         if not isinstance(costs, Tensor) or costs.shape != lengths.shape:
             got = f"shape {tuple(costs.shape)}" if isinstance(costs, Tensor) else type(costs).__name__
             raise TypeError(f"expected one cost for each utterance, shape {tuple(lengths.shape)}, got {got}")
+        if type(costs) is not Tensor:
+            raise TypeError(f"expected a plain tensor of costs, got a {type(costs).__name__}")
         return costs, statuses
 
     def upstream(self, costs: Tensor) -> Tensor:
@@ -77,6 +79,11 @@ def non_contiguous(call: Call) -> Outputs:
 def over_scores(call: Call) -> Outputs:
     leaves = call.leaves_needing_gradients()
     return call.backward(leaves, *call.forward([leaf.clone() for leaf in leaves], inplace=True))
+
+
+def without_bias(call: Call) -> Outputs:
+    call.tensors["bias"] = None
+    return plainly(call)
 
 
 def second_backward(call: Call) -> Outputs:

@@ -29,8 +29,14 @@ class Declaration:
     int64_indices: bool = False
     unaligned_scores: bool = False
     batch_major: bool = False
+    float32_parameters: bool = False
+    optional_inputs: Sequence[str] = ()
     grade: str = "float32"
     options: Sequence[str] = ()
+
+
+def _as_names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def declare(
@@ -52,6 +58,8 @@ def declare(
     int64_indices: bool = False,
     unaligned_scores: bool = False,
     batch_major: bool = False,
+    float32_parameters: bool = False,
+    optional_inputs: Sequence[str] = (),
     grade: str = "float32",
     options: Sequence[str] = (),
 ) -> Callable[[LossT], LossT]:
@@ -64,6 +72,7 @@ def declare(
     Declaring `clamp`, `zero_infinity` or `norm_by_times` passes the loss that keyword on every call, and `inplace`
     passes `inplace=True` on one. With `checks_inputs` it gets illegal labels and lengths, and returns (costs,
     statuses). `options` names any other options of its operation that it takes, and it is passed each as a keyword.
+    `optional_inputs` names those that it takes, such as "ranges"; with "bias" there, it is also given None for that.
     docs/python.md describes the rest.
     """
     declaration = Declaration(
@@ -71,7 +80,7 @@ def declare(
         input=input,
         device=device,
         layout=layout,
-        dtypes=(dtypes,) if isinstance(dtypes, str) else tuple(dtypes),
+        dtypes=_as_names(dtypes),
         fastemit=fastemit,
         fastemit_scales_cost=fastemit_scales_cost,
         deterministic=deterministic,
@@ -84,8 +93,10 @@ def declare(
         int64_indices=int64_indices,
         unaligned_scores=unaligned_scores,
         batch_major=batch_major,
+        float32_parameters=float32_parameters,
+        optional_inputs=_as_names(optional_inputs),
         grade=grade,
-        options=(options,) if isinstance(options, str) else tuple(options),
+        options=_as_names(options),
     )
 
     def decorate(loss: LossT) -> LossT:

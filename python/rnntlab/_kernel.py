@@ -1,18 +1,20 @@
 """A PyTorch loss as a backend of the C++ harness, which calls its public methods."""
 
 import contextlib
+import dis
 import functools
 import importlib
 import importlib.util
 import inspect
+import itertools
 import re
 import shlex
 import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
-from types import TracebackType
-from typing import Any, NoReturn
+from types import ModuleType, TracebackType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,17 +50,21 @@ def _import_package_of(loss: Loss) -> None:
         importlib.import_module(package)
 
 
-def _skipping_if_not_installed(loss: Loss) -> Loss:
+def _missing_package(loss: Loss) -> str:
     try:
         _import_package_of(loss)
     except ModuleNotFoundError as error:
-        reason = str(error)
+        return str(error)
+    return ""
 
-        def refuse(*_: object, **__: object) -> NoReturn:
-            raise NotImplementedError(reason)
 
-        return refuse
-    return loss
+def _positional_count(loss: Loss) -> int:
+    """How many positional arguments it takes, leaving out the options that follow them."""
+    parameters = inspect.signature(getattr(loss, "forward", loss)).parameters.values()
+    if any(own.kind is own.VAR_POSITIONAL for own in parameters):
+        return sys.maxsize
+    names = (own.name for own in parameters if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD))
+    return len(list(itertools.takewhile(lambda name: name != "blank", names)))
 
 
 def _resident_bytes(field: str) -> int:
@@ -111,15 +117,22 @@ class Kernel:
             "strides": declared.batch_major,
             "checks-inputs": declared.checks_inputs,
             "hostile-input": declared.survives_hostile_input,
+            "float32-parameters": declared.float32_parameters,
+            "optional-bias": "bias" in declared.optional_inputs,
         }
         self.features = [feature for feature, claimed in claims.items() if claimed]
         self.grade = declared.grade
+        self.optional_inputs = list(declared.optional_inputs)
+        self._most_arguments = _positional_count(loss)
         self.more_options = list(declared.options)
         switched_on = [option for option in ("clamp", "zero_infinity", "norm_by_times") if getattr(declared, option)]
         self._keywords = ["blank", "fastemit_lambda", *switched_on, *self.more_options]
         # The options that may differ from their defaults.
         self.options = [name for name in self._keywords if declared.fastemit or name != "fastemit_lambda"]
-        self._loss = _skipping_if_not_installed(loss)
+        self._keywords += ["range_width"] * (self.op == "ranges")
+        self.unavailable = _missing_package(loss)
+        self._loss = loss
+        self._scores_type = torch.float32
         self._where = torch.device(device, self.device_index) if device == "cuda" else torch.device("cpu")
         self._outputs: Outputs | None = None
         self.imported_as = f"{_module_of(loss)}:{getattr(loss, '__qualname__', name)}"
@@ -140,13 +153,17 @@ class Kernel:
             torch.cuda.stream(torch.cuda.ExternalStream(stream, self._where)) if stream else contextlib.nullcontext()
         )
         with on_stream, torch.enable_grad():
-            self._outputs = getattr(_autograd_calls, way)(*calls)
+            self._outputs = outputs = getattr(_autograd_calls, way)(*calls)
+        # A subclass could put its work off until it is read, which is after the clock has stopped.
+        for output in (outputs.costs, outputs.statuses, *outputs.gradients):
+            if output is not None and type(output) is not Tensor:
+                raise TypeError(f"expected plain tensors as its outputs, got a {type(output).__name__}")
 
     def deliver(self, costs: View, statuses: View, gradients: list[View]) -> bool:
         """Returns whether the costs came in the scores' type."""
         assert self._outputs is not None
         buffers = [self._tensor(view) for view in gradients]
-        like_scores = bool(buffers) and self._outputs.costs.dtype == buffers[0].dtype
+        like_scores = self._outputs.costs.dtype == self._scores_type
         self._tensor(costs).copy_(self._outputs.costs)
         if self._outputs.statuses is not None:
             self._tensor(statuses).copy_(self._outputs.statuses)
@@ -155,6 +172,17 @@ class Kernel:
                 buffer.copy_(gradient)
         self._outputs = None
         return like_scores
+
+    @staticmethod
+    def is_refusal(error: BaseException, trace: TracebackType | None) -> bool:
+        """PyTorch also raises NotImplementedError, as for a type that an operator lacks. That is the loss's fault."""
+        if not isinstance(error, NotImplementedError) or trace is None:
+            return False
+        while trace.tb_next is not None:
+            trace = trace.tb_next
+        code = trace.tb_frame.f_code
+        is_raised_here = dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
+        return is_raised_here and not Path(code.co_filename).is_relative_to(Path(torch.__file__).parent)
 
     @staticmethod
     def describe_error(error: BaseException, trace: TracebackType | None) -> str:
@@ -181,12 +209,16 @@ class Kernel:
     def _bind(self, inputs: Inputs) -> Call:
         views, differentiated, weights, options, _ = inputs
         tensors = {name: None if view is None else self._tensor(view) for name, view in views.items()}
-        lengths, labels = tensors["frame_lengths"], tensors["labels"]
-        assert lengths is not None and labels is not None
+        scores, lengths, labels = next(iter(tensors.values())), tensors["frame_lengths"], tensors["labels"]
+        assert scores is not None and lengths is not None and labels is not None
+        self._scores_type = scores.dtype
         if not labels.numel():
             # They have no memory to take a type from, and a gathered layout does not even give them a shape.
             packed = labels.dim() == 1 and self.layout != "gather"
             tensors["labels"] = lengths.new_empty([0] if packed else [len(lengths), 0])
+        # A function need not have a parameter for an optional input that it is never given.
+        while len(tensors) > self._most_arguments and next(reversed(tensors.values())) is None:
+            tensors.popitem()
         return Call(
             self._loss,
             tensors,
@@ -207,6 +239,18 @@ class Kernel:
         return torch.utils.dlpack.from_dlpack(memory)
 
 
+def _imported(module: str) -> ModuleType:
+    """A file is imported as Python runs a script, so that it finds the modules beside it."""
+    if not module.endswith(".py"):
+        return importlib.import_module(module)
+    file = Path(module).resolve(strict=True)
+    sys.path.insert(0, str(file.parent))
+    imported = importlib.import_module(file.stem)
+    if Path(imported.__file__ or "").resolve() != file:
+        raise ValueError(f"{module}: another module is already called {file.stem}, so rename the file")
+    return imported
+
+
 def _only(values: list[str], flag: str, default: str) -> str:
     distinct = set(values) or {default}
     if len(distinct) > 1 or "," in next(iter(distinct)):
@@ -217,7 +261,7 @@ def _only(values: list[str], flag: str, default: str) -> str:
 def import_kernels(
     functions: list[str], ops: list[str], inputs: list[str], device: str, device_index: int
 ) -> list[Kernel]:
-    """From each "[NAME=]MODULE:FUNCTION", or the name of a ready-made adapter."""
+    """From each "[NAME=]MODULE:FUNCTION", where MODULE may be a file, or the name of a ready-made adapter."""
     kernels = []
     for argument in functions:
         name, _, target = argument.rpartition("=")
@@ -226,7 +270,7 @@ def import_kernels(
         if target in _READY_MADE:
             loss = _READY_MADE[target]
         elif colon:
-            loss = functools.reduce(getattr, path.split("."), importlib.import_module(module))  # type: ignore[assignment]
+            loss = functools.reduce(getattr, path.split("."), _imported(module))  # type: ignore[assignment]
         else:
             raise ValueError(f"expected MODULE:FUNCTION, or one of {', '.join(_READY_MADE)}; got '{target}'")
         _import_package_of(loss)

@@ -1,11 +1,16 @@
 """verify and bench for Python callables: the command line's sweeps, run in this process."""
 
+import contextlib
 import json
 import os
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+from rnntlab._cases import save_case, save_lengths
 from rnntlab._declaration import Loss, declaration_of
 from rnntlab._installation import require_harness
 
@@ -50,6 +55,9 @@ class Result:
     def ok(self) -> bool:
         """Whether something ran, and nothing failed that counts under `fail_on`."""
         return self._run.ok()
+
+    def __bool__(self) -> bool:
+        return self.ok
 
     @property
     def findings(self) -> list[Finding]:
@@ -97,6 +105,9 @@ def _settings(losses: Iterable[Loss], op: str | None, input: str | None, device:
     )
 
 
+_SWITCHES = ("forward_only", "wall_clock")
+
+
 def _flags(options: Mapping[str, object]) -> list[str]:
     flags = []
     for key, value in options.items():
@@ -105,8 +116,27 @@ def _flags(options: Mapping[str, object]) -> list[str]:
         values = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
         text = ",".join(map(str, values))
         name = key if key.startswith("benchmark_") else key.replace("_", "-")
+        if key in _SWITCHES:
+            flags += [f"--{name}"] * bool(value)
+            continue
         flags += [f"-{key}", text] if len(key) == 1 else [f"--{name}={text}"]
     return flags
+
+
+@contextlib.contextmanager
+def _with_files(options: dict[str, Any], op: str, input: str) -> Iterator[list[str]]:
+    """The flags. A batch and a list of lengths reach the harness as files, which last for the run."""
+    with tempfile.TemporaryDirectory() as folder:
+        if (batch := options.pop("batch", None)) is not None:
+            if options.get("case") is not None:
+                raise ValueError("pass either batch or case, and not both")
+            options["case"] = save_case(Path(folder, "batch"), batch, op=op, input=input)
+        lengths = options.get("lengths")
+        if isinstance(lengths, Collection) and not all(isinstance(own, str | os.PathLike) for own in lengths):
+            pairs = list(lengths)
+            options["lengths"] = save_lengths(Path(folder, "lengths.csv"), pairs)
+            options.setdefault("N", len(pairs))
+        yield _flags(options)
 
 
 def _name_of(loss: Loss) -> str:
@@ -126,9 +156,11 @@ def verify(
     `fn(scores, labels, frame_lengths, label_lengths, *, blank, fastemit_lambda)` returns one cost for each utterance.
     `op`, `input` and `device` default to what it declares, and then to "rnnt", "logits" and "cpu". `suite` defaults to
     "ci". Any other flag of `rnntlab verify` is a keyword: `N=[1, 16]`, `dtype="f16"`, `fail_on="hostile"`.
+    `batch` takes the tensors of a training step, as `save_case` does, and `lengths` a list of (frames, labels).
     """
-    arguments = ["verify", *_flags({"suite": suite, **options})]
-    return Result(arguments, {_name_of(fn): fn}, _settings([fn], op, input, device), "")
+    settings = _settings([fn], op, input, device)
+    with _with_files({"suite": suite, **options}, settings[0], settings[1]) as flags:
+        return Result(["verify", *flags], {_name_of(fn): fn}, settings, "")
 
 
 def bench(
@@ -147,9 +179,6 @@ def bench(
     losses = dict(fns) if isinstance(fns, Mapping) else {_name_of(fn): fn for fn in fns}
     if len(losses) < len(fns):
         raise ValueError("two of the losses have the same name; pass a dict of names to losses")
-    arguments = [
-        "bench",
-        *(f"--backend={name}" for name in losses),
-        *_flags({"suite": suite, "baseline": baseline, **options}),
-    ]
-    return Result(arguments, losses, _settings(losses.values(), op, input, device), baseline or "")
+    settings = _settings(losses.values(), op, input, device)
+    with _with_files({"suite": suite, "baseline": baseline, **options}, settings[0], settings[1]) as flags:
+        return Result(["bench", *(f"--backend={name}" for name in losses), *flags], losses, settings, baseline or "")

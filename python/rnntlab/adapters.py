@@ -66,7 +66,14 @@ def torch_ctc(
     )
 
 
-@declare(op="tdt", input="logits", dtypes=("f32", "f16", "bf16"), fastemit=False, options=("durations", "sigma"))
+@declare(
+    op="tdt",
+    input="logits",
+    dtypes=("f32", "f16", "bf16"),
+    fastemit=False,
+    options=("durations", "sigma"),
+    optional_inputs="duration_scores",
+)
 def transformers_tdt(
     scores: Tensor,
     labels: Tensor,
@@ -203,7 +210,13 @@ def rnntlab_rnnt(
     )
 
 
-@_declare_ours(op="tdt", clamp=True, inplace=True, options=("durations", "sigma", "delay_penalty"))
+@_declare_ours(
+    op="tdt",
+    clamp=True,
+    inplace=True,
+    options=("durations", "sigma", "delay_penalty"),
+    optional_inputs="duration_scores",
+)
 def rnntlab_tdt(
     scores: Tensor,
     labels: Tensor,
