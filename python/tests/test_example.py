@@ -16,3 +16,9 @@ def test_the_fused_loss_curve_matches_the_unfused_one():
     fused, unfused = (train(0.0, steps=60, fused=own).losses for own in (True, False))
     assert fused[-1] < fused[0] / 4
     assert fused == pytest.approx(unfused, rel=1e-3)
+
+
+def test_the_joiner_example_finds_its_bug_and_then_passes(capsys):
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/verify_joiner.py"))["main"]()
+    printed = capsys.readouterr().out
+    assert "--activation gelu" in printed and "bench: 2 passed" in printed
