@@ -31,7 +31,7 @@ class Options {
   }
 
   void require_all_taken() const {
-    if (unread_.size() == 0) return;
+    if (unread_.empty()) return;
     throw api::BadArgument(nb::cast<std::string>(unread_.keys()[0]) + ": float64 scores do not take this option");
   }
 
