@@ -8,8 +8,9 @@ namespace rnntlab::harness {
 
 Oracle::Oracle(Batch batch) : batch_(std::move(batch)), answers_(batch_.op().solve(batch_)) {}
 
-Oracle::Oracle(const Oracle& solved, Batch batch, const std::shared_ptr<const Answers>& answers)
-    : batch_(std::move(batch)), answers_(answers ? answers : solved.answers_) {
+Oracle::Oracle(const Oracle& solved, Batch batch, std::shared_ptr<const Answers> answers)
+    : batch_(std::move(batch)), answers_(std::move(answers)) {
+  if (!answers_) answers_ = solved.answers_;
   solved.traits(0);  // They are found once, and then copied.
   traits_ = solved.traits_;
 }

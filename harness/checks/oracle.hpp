@@ -16,7 +16,7 @@ class Oracle {
   explicit Oracle(Batch batch);
   /// A batch that is like the solved one, such as the same with other weights. Unless it is given answers, it shares
   /// those of `solved`, which must outlast it.
-  Oracle(const Oracle& solved, Batch batch, const std::shared_ptr<const Answers>& answers = nullptr);
+  Oracle(const Oracle& solved, Batch batch, std::shared_ptr<const Answers> answers = nullptr);
   // The answers read their rows from the batch, by its address.
   Oracle(const Oracle&) = delete;
   Oracle& operator=(const Oracle&) = delete;
@@ -46,7 +46,7 @@ class Oracle {
 
  private:
   Batch batch_;
-  const std::shared_ptr<const Answers>& answers_;
+  std::shared_ptr<const Answers> answers_;
   mutable std::vector<Traits> traits_;
 };
 

@@ -85,7 +85,7 @@ def test_an_unknown_requirement_is_refused():
 
 def test_pytorchs_own_not_implemented_error_is_a_failure():
     def mine(scores, *rest, **options):
-        torch.empty(2, dtype=torch.uint16).neg()
+        torch.empty(2, device="meta").cpu()
         return plain(scores, *rest, **options)
 
     (finding,) = rnntlab.verify(mine, **SMALL).findings

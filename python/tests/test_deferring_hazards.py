@@ -186,10 +186,12 @@ def test_another_packages_loss_gets_real_logits():
 
 def test_an_address_is_of_real_values_or_is_refused():
     joiner = defer_logits(Joiner())
-    with pytest.raises(RuntimeError, match="deferred logits have no memory"):
-        torch._C._to_dlpack(joiner())
     with torch.no_grad():
         wanted, logits = restore(copy.deepcopy(joiner))(), joiner()
+        try:  # Whether this takes the address, or first asks for a view, depends on PyTorch's version.
+            assert_close(torch.from_dlpack(torch._C._to_dlpack(logits)), wanted)
+        except RuntimeError as error:
+            assert "deferred logits have no memory" in str(error)
         with torch._C.DisableTorchFunction():
             assert_close(torch.exp(logits), wanted.exp())
             with pytest.raises(RuntimeError, match="deferred logits have no memory"):

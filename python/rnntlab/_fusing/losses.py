@@ -20,7 +20,7 @@ def costs(
     loss: Loss, batch: Batch, check: bool, reduction: str, inplace: bool = False, defers_check: bool = False
 ) -> Tensor:
     """`loss.costs`, for RNN-T, TDT and the pruned loss."""
-    if type(batch.first) is Deferred or type(batch.tensors.get("duration_scores")) is Deferred:
+    if any(type(tensor) is Deferred for tensor in batch.tensors.values()):
         return _costs_of_deferred(loss, batch, check, reduction, defers_check)
     if not torch.compiler.is_compiling():
         give_notice_for(batch.first)

@@ -53,16 +53,21 @@ class State:
         """That of the real tensor's memory, as its recipe left it."""
 
 
+def _from_state(path: str) -> Any:
+    """The compiler of PyTorch 2.6 fails on a property whose getter is no Python function."""
+    get = attrgetter(f"_deferred.{path}")
+    return property(lambda tensor: get(tensor))
+
+
 class Deferred(Tensor):
     _deferred: State
 
-    # A loss asks these many times, and __torch_function__ would take microseconds for each. The getters are not
-    # Python, so torch.compile does not specialise on their values.
-    shape: Any = property(attrgetter("_deferred.shape"))
-    dtype: Any = property(attrgetter("_deferred.recipe.dtype"))
-    device: Any = property(attrgetter("_deferred.family.device"))
-    dim: Any = property(attrgetter("_deferred.shape.__len__"))
-    numel: Any = property(attrgetter("_deferred.shape.numel"))
+    # A loss asks these many times, and __torch_function__ would take microseconds for each.
+    shape = _from_state("shape")
+    dtype = _from_state("recipe.dtype")
+    device = _from_state("family.device")
+    dim = _from_state("shape.__len__")
+    numel = _from_state("shape.numel")
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
