@@ -1,11 +1,13 @@
 """Deferred logits among the rest of PyTorch: autograd, copies, compilers, threads and code that takes addresses."""
 
 import copy
+import gc
 import inspect
 import io
 import pickle
 import threading
 import warnings
+import weakref
 
 import pytest
 import torch
@@ -344,6 +346,21 @@ def test_a_compiled_step_fuses(device):
         return 3 * rnnt_loss(logits.float()[..., :6] / 2, *given, blank=0)
 
     assert_same(Joiner().to(device), program, fuses=True)
+
+
+@pytest.mark.parametrize("use", [plain_loss, lambda own, x: plain_loss(own, x) + x.sum(), lambda _, x: x.sum()])
+def test_a_step_frees_its_copies_without_a_garbage_collection(use):
+    joiner = defer_logits(Joiner())
+    use(joiner, joiner())  # The first call imports parts of PyTorch, which leave cycles of their own.
+    gc.disable()
+    try:
+        logits = joiner()
+        weight = weakref.ref(logits._deferred.recipe.form.head.weight)
+        use(joiner, logits).backward()
+        del logits
+        assert weight() is None
+    finally:
+        gc.enable()
 
 
 def test_restore_and_saved_files():

@@ -52,18 +52,18 @@ def autocast_to(dtype: torch.dtype | None, beside: Tensor) -> torch.autocast:
     return torch.autocast(beside.device.type, dtype, enabled=dtype is not None, cache_enabled=False)
 
 
+def _add_after_parents(recipes: Iterable[Recipe], found: dict[Recipe, None]) -> None:
+    """A nested function that called itself would keep the recipes, and their copies, until a garbage collection."""
+    for recipe in recipes:
+        if recipe not in found:
+            _add_after_parents(recipe.parents, found)
+            found[recipe] = None
+
+
 def in_order(recipes: Iterable[Recipe]) -> list[Recipe]:
     """These and all that they need, each after its parents."""
     found: dict[Recipe, None] = {}
-
-    def visit(recipe: Recipe) -> None:
-        if recipe not in found:
-            for parent in recipe.parents:
-                visit(parent)
-            found[recipe] = None
-
-    for recipe in recipes:
-        visit(recipe)
+    _add_after_parents(recipes, found)
     return list(found)
 
 
