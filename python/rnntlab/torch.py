@@ -14,7 +14,7 @@ except ImportError as error:
     raise ImportError("rnntlab.torch needs PyTorch: pip install torch") from error
 from torch import Tensor
 
-from rnntlab import _ctc, _rnnt, _v1_operators
+from rnntlab import _ctc, _rnnt
 from rnntlab._alignment import Alignment, align
 from rnntlab._arguments import Lengths, as_clamp, as_fastemit
 from rnntlab._forced_align import StreamedAlignment, TokenSpans, forced_align, token_spans
@@ -47,8 +47,6 @@ __all__ = [
     "tdt_loss",
     "token_spans",
 ]
-
-_v1_operators.register()
 
 
 def rnnt_loss(
@@ -125,13 +123,6 @@ def ctc_loss(
 
 class RNNTLoss(torch.nn.Module):
     """`rnnt_loss` as a module, as torchaudio.transforms.RNNTLoss."""
-
-    # A module that the first release pickled lacks these, and finds them here.
-    topology: str = "regular"
-    delay_penalty: float = 0.0
-    hat: bool = False
-    big_blank_durations: Sequence[int] | None = None
-    sigma: float = 0.0
 
     def __init__(
         self,

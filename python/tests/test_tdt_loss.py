@@ -1,7 +1,6 @@
 """TDT and the other transducer lattices through PyTorch."""
 
 import math
-import pickle
 
 import pytest
 import rnntlab
@@ -146,14 +145,6 @@ def test_an_utterance_without_a_path_does_not_fail_its_batch(device):
     costs, gradient = with_gradient(rnnt_loss, logits, labels, frames, counts, topology="modified", reduction="none")
     assert costs.isfinite().tolist() == [True, False, True] and costs[1] == math.inf
     assert not gradient[1].any() and gradient[0].any()
-
-
-def test_a_module_that_the_first_release_pickled_still_runs():
-    module = RNNTLoss()
-    for name in ("topology", "delay_penalty", "hat", "big_blank_durations", "sigma"):
-        del module.__dict__[name]
-    batch = transducer_batch("cpu")
-    assert pickle.loads(pickle.dumps(module))(*batch) == rnnt_loss(*batch)
 
 
 def test_alignment_gives_each_tokens_frame_and_duration(device):

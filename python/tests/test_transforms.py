@@ -420,15 +420,3 @@ def test_threads_may_run_backwards_of_one_graph(name):
 def test_refuses_a_workspace_that_a_hook_has_converted(device):
     with pytest.raises(RuntimeError, match="a saved-tensor hook gave the loss's workspace back as"):
         hooked(lambda own: own.half() if own.dtype == torch.uint8 else own)(rnnt_loss, *rnnt_batch(device))
-
-
-@pytest.mark.parametrize("make", [rnnt_batch, compact_batch, ctc_batch])
-def test_a_graph_from_the_first_release_gets_a_gradient(make):
-    """Traced without a gradient, it told the forward to keep nothing."""
-    batch = make("cpu")
-    loss = functools.partial(ctc_loss, from_logits=True) if make is ctc_batch else rnnt_loss
-
-    def released(*given):
-        return torch.ops.rnntlab.forward(*given, True, 0, 4, 0.0, 0.0, False, False, True, False, False)[0]
-
-    assert_close(backward(released, *batch), backward(functools.partial(loss, blank=0, reduction="none"), *batch), 0)
