@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
+
+from rnntlab import _private
+from rnntlab._private import is_in_forward_mode
 
 Differentiate = Callable[[tuple[Tensor, ...], dict[str, Any], Tensor | None, tuple[bool, ...]], list[Tensor | None]]
 """From the saved tensors, the options, the first output's gradient and which inputs need theirs, to those gradients.
@@ -27,24 +27,16 @@ def refuse_second_derivative(*_: Any) -> NoReturn:
     raise NotImplementedError("rnntlab: the losses have no second derivative")
 
 
-def is_in_forward_mode() -> bool:
-    return bool(forward_ad._current_level >= 0)
-
-
 def autograd_kernel(operator: Any, differentiate: Differentiate, has_reports: bool) -> Callable[..., Any]:
     """With `has_reports`, the outputs after the first have no gradient."""
 
-    def below_autograd(keys: Any, tensors: tuple[Tensor, ...], options: dict[str, Any]) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return operator.redispatch(keys & torch._C._after_autograd_keyset, *tensors, **options)
-
-    class Loss(_SingleLevelFunction):
+    class Loss(_private.SingleLevelFunction):
         @staticmethod
         def forward(ctx: Any, call: tuple[Any, dict[str, Any], bool], *tensors: Tensor) -> Any:
             keys, ctx.options, grad_was_enabled = call
             # A Function turns both kinds of autograd off, and an outer transform still needs them.
-            with torch.set_grad_enabled(grad_was_enabled), forward_ad._set_fwd_grad_enabled(True):
-                outputs = below_autograd(keys, tensors, ctx.options)
+            with torch.set_grad_enabled(grad_was_enabled), _private.with_forward_mode():
+                outputs = _private.call_below_autograd(operator, keys, tensors, ctx.options)
             ctx.save_for_backward(*tensors, *([] if isinstance(outputs, Tensor) else outputs[-1:]))
             if has_reports:
                 ctx.mark_non_differentiable(*outputs[1:])
@@ -64,8 +56,8 @@ def autograd_kernel(operator: Any, differentiate: Differentiate, has_reports: bo
     def kernel(keys: Any, *tensors: Tensor, **options: Any) -> Any:
         needs_backward = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
         if not (needs_backward or is_in_forward_mode()):
-            return below_autograd(keys, tensors, options)
-        with enable_single_level_autograd_function():
+            return _private.call_below_autograd(operator, keys, tensors, options)
+        with _private.enable_single_level_autograd_function():
             return Loss.apply((keys, options, torch.is_grad_enabled()), *tensors)  # type: ignore[attr-defined]
 
     return kernel

@@ -1,18 +1,68 @@
-"""Private parts of PyTorch that deferring needs. They were checked on PyTorch 2.6 and 2.11."""
+"""The private parts of PyTorch that the Python code uses. They were checked on PyTorch 2.6 and 2.11.
+
+`python/native/torch.cpp` looks up those that the bindings use.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction as SingleLevelFunction
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-__all__ = ["tree_leaves", "tree_map_only"]
+__all__ = ["SingleLevelFunction", "enable_single_level_autograd_function", "tree_leaves", "tree_map_only"]
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 is_transformed = torch._C._are_functorch_transforms_active
 without_torch_function = torch._C.DisableTorchFunction
+
+
+_KEYS = torch._C._TorchDispatchModeKey
+_TRACING_MODES = (_KEYS.FAKE, _KEYS.PROXY, _KEYS.FUNCTIONAL)
+
+
+def has_dispatch_mode() -> bool:
+    return torch._C._len_torch_dispatch_stack() > 0
+
+
+def has_tracing_mode() -> bool:
+    return has_dispatch_mode() and any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
+
+
+def is_in_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def with_forward_mode() -> Any:
+    return forward_ad._set_fwd_grad_enabled(True)
+
+
+def call_below_autograd(operator: Any, keys: Any, tensors: tuple[Tensor, ...], options: dict[str, Any]) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator.redispatch(keys & torch._C._after_autograd_keyset, *tensors, **options)
+
+
+def base_of(tensor: Tensor) -> Tensor | None:
+    """The tensor that a view was taken of."""
+    return tensor._base
+
+
+def storage_users(tensor: Tensor) -> int:
+    storage = tensor.untyped_storage()
+    return int(torch._C._storage_Use_Count(storage._cdata))
+
+
+def saves_an_output(node_kind: type) -> bool:
+    return any(name.startswith(("_raw_saved_result", "_raw_saved_output")) for name in dir(node_kind))
+
+
+def submodule(module: torch.nn.Module, name: str) -> torch.nn.Module | None:
+    """Its own. `getattr` would also find that of a model which it wraps."""
+    return module._modules.get(name)
 
 
 def without_compiling(function: FunctionT) -> FunctionT:

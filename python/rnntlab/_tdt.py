@@ -19,12 +19,12 @@ from rnntlab._arguments import (
     as_type,
     common_type,
 )
-from rnntlab._autograd import is_in_forward_mode
 from rnntlab._calls import Calls
 from rnntlab._description import Batch, Description
 from rnntlab._float64 import Reference
 from rnntlab._loss import Loss
 from rnntlab._losses import InputError
+from rnntlab._private import is_in_forward_mode
 from rnntlab._tracing import is_traced
 
 loss = Loss(

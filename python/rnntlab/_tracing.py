@@ -4,10 +4,6 @@ import torch
 from torch import Tensor
 
 from rnntlab import _losses, _private
-from rnntlab._autograd import is_in_forward_mode
-
-_KEYS = torch._C._TorchDispatchModeKey
-_TRACING_MODES = (_KEYS.FAKE, _KEYS.PROXY, _KEYS.FUNCTIONAL)
 
 
 def is_traced() -> bool:
@@ -20,19 +16,17 @@ def is_traced() -> bool:
         torch.compiler.is_compiling()
         or _private.is_transformed()
         or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-        or (_has_dispatch_mode() and any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES))
+        or _private.has_tracing_mode()
     )
 
 
 def needs_operators(*tensors: Tensor) -> bool:
     """If not, PyTorch's dispatcher would only double the call's time."""
-    return is_traced() or _has_dispatch_mode() or is_in_forward_mode() or not _losses.are_plain(tensors)
+    return (
+        is_traced() or _private.has_dispatch_mode() or _private.is_in_forward_mode() or not _losses.are_plain(tensors)
+    )
 
 
 def is_capturing(tensor: Tensor) -> bool:
     """Whether work on this tensor goes into a CUDA graph, which cannot wait for it."""
     return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
-
-
-def _has_dispatch_mode() -> bool:
-    return torch._C._len_torch_dispatch_stack() > 0

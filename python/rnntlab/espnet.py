@@ -10,6 +10,7 @@ import rnntlab.k2
 from rnntlab._fusing.extension import Extension, extend, is_active, replace
 from rnntlab._fusing.modules import ModuleT, modules_of, start_deferring
 from rnntlab._losses import InputError
+from rnntlab._private import submodule
 from rnntlab.nemo import stand_in_for
 from rnntlab.warprnnt_pytorch import RNNTLoss
 
@@ -51,7 +52,9 @@ def use_fused_loss(model: ModuleT) -> ModuleT:
     Neither warp-transducer nor k2 is needed. `rnntlab.torch.restore` undoes it.
     """
     found: list[Any] = [
-        own for own in modules_of(model) if hasattr(own, "criterion_transducer") and "joint_network" in own._modules
+        own
+        for own in modules_of(model)
+        if hasattr(own, "criterion_transducer") and submodule(own, "joint_network") is not None
     ]
     if not found:
         raise InputError(f"found no ESPnet transducer in this {type(model).__name__}")

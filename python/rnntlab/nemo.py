@@ -17,6 +17,7 @@ from rnntlab._fusing.extension import Extension, extend, is_active, replace
 from rnntlab._fusing.losses import without_log_softmax
 from rnntlab._fusing.modules import ModuleT, call_deferring, modules_of, report_of, start_deferring
 from rnntlab._losses import InputError
+from rnntlab._private import submodule
 
 __all__ = ["MultiblankRNNTLossNumba", "RNNTLossNumba", "TDTLossNumba", "use_fused_loss"]
 
@@ -165,7 +166,7 @@ def use_fused_loss(model: ModuleT) -> ModuleT:
     It lasts through `change_vocabulary`. Saved files do not change, and `rnntlab.torch.restore` undoes it.
     """
     found: list[Any] = [
-        own for own in modules_of(model) if _is_joint(own._modules.get("joint")) and "loss" in own._modules
+        own for own in modules_of(model) if _is_joint(submodule(own, "joint")) and submodule(own, "loss") is not None
     ]
     if not found:
         raise InputError(f"found no NeMo transducer in this {type(model).__name__}")

@@ -13,6 +13,7 @@ from rnntlab._fusing.extension import Extension, extend, is_active, replace
 from rnntlab._fusing.modules import ModuleT, modules_of, start_deferring
 from rnntlab._fusing.tensor import computed
 from rnntlab._losses import InputError
+from rnntlab._private import submodule
 
 __all__ = ["tdt_loss", "use_fused_loss"]
 
@@ -127,7 +128,7 @@ class _ReturnsNoLogitsWithALoss(Extension):
 
 
 def _is_transducer(module: torch.nn.Module) -> bool:
-    return "joint" in module._modules and hasattr(type(module), "loss_function")
+    return submodule(module, "joint") is not None and hasattr(type(module), "loss_function")
 
 
 def use_fused_loss(model: ModuleT) -> ModuleT:

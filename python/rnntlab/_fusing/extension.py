@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from rnntlab._private import submodule
+
 _REPLACED = "_rnntlab_replaced"
 _ABSENT = "absent"
 
@@ -68,8 +70,8 @@ def is_active(module: torch.nn.Module) -> bool:
 
 def replace(module: torch.nn.Module, name: str, value: object) -> None:
     """Sets an attribute, and keeps what `undo` needs."""
-    replaced = vars(module).setdefault(_REPLACED, {})
-    replaced.setdefault(name, vars(module).get(name, module._modules.get(name, _ABSENT)))
+    replaced, child = vars(module).setdefault(_REPLACED, {}), submodule(module, name)
+    replaced.setdefault(name, vars(module).get(name, _ABSENT) if child is None else child)
     setattr(module, name, value)
 
 

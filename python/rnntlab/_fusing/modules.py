@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from rnntlab import _private
-from rnntlab._autograd import is_in_forward_mode
 from rnntlab._fusing import rules
 from rnntlab._fusing.extension import Extension, extend, replace, undo
 from rnntlab._fusing.family import Family
 from rnntlab._fusing.report import Report, forget_notice, is_any_module_deferring
 from rnntlab._fusing.tensor import Deferred, defer
 from rnntlab._losses import InputError
+from rnntlab._private import is_in_forward_mode
 from rnntlab._tracing import is_traced
 
 ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
