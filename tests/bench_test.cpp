@@ -48,6 +48,13 @@ TEST_F(Bench, TimesEveryBuiltInBackendInEveryMode) {
   }
 }
 
+TEST_F(Bench, AccusesNoOneInSamplesThatTheReferenceHasNoTimeFor) {
+  sweep(
+      "bench --op rnnt,ctc,tdt,joiner,pruned,simple -N 1 -T 30 -U 8 --input logits --backend 'cpu-*' "
+      "--benchmark_repetitions=400",
+      0);
+}
+
 TEST_F(Bench, RefusesAPluginThatKeepsItsAnswerByAddress) {
   const harness::Run run =
       sweep("bench -N 2 -T 30 -U 5 --input logits" + load("shortcuts") + "--backend 'shortcuts-*'", 1);

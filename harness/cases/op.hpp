@@ -23,7 +23,8 @@ using Figures = std::map<std::string, double>;
 /// All that the harness knows of an operation beyond the library's description of it. Each has one subclass, in a file
 /// of its own in harness/ops/.
 ///
-/// The description must have the sizes T and U, and the tensors "labels", "frame_lengths" and "label_lengths".
+/// The description must have the sizes T and U, and the tensors "labels", "frame_lengths" and "label_lengths". It
+/// must also have an input of floats with an axis of T, one frame of which `bench` changes for each sample.
 /// input_shape.hpp says how its other inputs are read. `input` below is a place in Batch::inputs.
 class Op {
  public:

@@ -24,7 +24,8 @@ Batch with_room_for_signs(Batch batch, bool has_signs) {
   return batch;
 }
 
-/// One utterance's answers come from another solution. It has only what an excerpt is judged by.
+/// One utterance's answers come from another solution. It has only what an excerpt is judged by. Given the same
+/// solution twice, that utterance's answers are not known, and its outputs need only be finite.
 class SplicedAnswers final : public Answers {
  public:
   SplicedAnswers(const Answers& most, const Answers& own, std::int64_t n) : most_(most), own_(own), n_(n) {}
@@ -33,15 +34,22 @@ class SplicedAnswers final : public Answers {
   void gradient(std::size_t input, const RowPlace& place, reference::Row& row) const override {
     of(place.n).gradient(input, place, row);
   }
-  Tolerance tolerance(std::int64_t n, Grade grade) const override { return of(n).tolerance(n, grade); }
+  Tolerance tolerance(std::int64_t n, Grade grade) const override {
+    constexpr double kUnbounded = 1e30;
+    Tolerance tolerance = of(n).tolerance(n, grade);
+    if (is_unknown(n)) tolerance.cost = tolerance.gradient = kUnbounded;
+    return tolerance;
+  }
   bool has_element_bounds() const override { return most_.has_element_bounds(); }
   reference::Row element_bounds(std::size_t input, const RowPlace& place, Grade grade) const override {
-    return of(place.n).element_bounds(input, place, grade);
+    const reference::Row bounds = of(place.n).element_bounds(input, place, grade);
+    return is_unknown(place.n) ? reference::Row::Ones(bounds.size()).eval() : bounds;
   }
   double largest_gradient(std::size_t input, std::int64_t n) const override { return of(n).largest_gradient(input, n); }
   bool has_row_sums(std::size_t input) const override { return most_.has_row_sums(input); }
 
  private:
+  bool is_unknown(std::int64_t n) const { return n == n_ && &own_ == &most_; }
   const Answers& of(std::int64_t n) const { return n == n_ ? own_ : most_; }
 
   const Answers& most_;
@@ -135,15 +143,14 @@ void VariedBatch::take_excerpt(const Placement& placement, Sample& sample) const
 
 std::optional<Failure> VariedBatch::fault_in(const Sample& sample, const Placement& placement, bool solves) const {
   const Batch batch = batch_of(sample.random);
-  std::vector<std::int64_t> judged;
+  if (frames_.empty()) return std::nullopt;
+  std::vector<std::int64_t> judged{sample.changed};
   if (unchanged_) judged.push_back(*unchanged_);
-  if (!solves || frames_.empty())
-    return fault_in_excerpt(Oracle(plain_, batch), backend_, placement, sample.excerpt, judged, false);
-  judged.push_back(sample.changed);
-  const Oracle own(with_only(batch, sample.changed));
-  const Oracle spliced(plain_, batch,
-                       std::make_shared<SplicedAnswers>(plain_.answers(), own.answers(), sample.changed));
-  return fault_in_excerpt(spliced, backend_, placement, sample.excerpt, judged, true);
+  std::optional<Oracle> own;
+  if (solves) own.emplace(with_only(batch, sample.changed));
+  const Answers& answers = own ? own->answers() : plain_.answers();
+  const Oracle spliced(plain_, batch, std::make_shared<SplicedAnswers>(plain_.answers(), answers, sample.changed));
+  return fault_in_excerpt(spliced, backend_, placement, sample.excerpt, judged, solves);
 }
 
 }  // namespace rnntlab::harness

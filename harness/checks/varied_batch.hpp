@@ -40,7 +40,8 @@ class VariedBatch {
   /// After the call, once its outputs have been collected.
   void take_excerpt(const Placement& placement, Sample& sample) const;
 
-  /// What is wrong in a sample, and not just imprecise. Unless `solves`, the changed utterance is left out.
+  /// What is wrong in a sample, and not just imprecise. Unless `solves`, the changed utterance need only be written
+  /// and finite, with zeros in its padding.
   std::optional<Failure> fault_in(const Sample& sample, const Placement& placement, bool solves) const;
 
  private:
