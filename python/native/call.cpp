@@ -293,7 +293,8 @@ class WorkspaceNeeds {
   /// The formula for any batch, as a sum of products of sizes. Each has its factor.
   std::vector<Term> terms() const {
     using enum core::Count::Term;
-    const core::Count formula = kernel_.workspace_formula(call_).value();
+    // A build without CUDA has stand-ins for the GPU's kernels, which have no formula and never run.
+    const core::Count formula = kernel_.workspace_formula(call_).value_or(0);
     std::vector<Term> terms{{{}, formula.factor(kFixed)}, {{"N"}, formula.factor(kUtterances)}};
     if (call_.layout().name == "compact") {
       terms.insert(terms.end(), {{{"N"}, formula.factor(kColumns)},
