@@ -60,7 +60,10 @@ def _missing_package(loss: Loss) -> str:
 
 def _positional_count(loss: Loss) -> int:
     """How many positional arguments it takes, leaving out the options that follow them."""
-    parameters = inspect.signature(getattr(loss, "forward", loss)).parameters.values()
+    try:
+        parameters = inspect.signature(getattr(loss, "forward", loss)).parameters.values()
+    except ValueError:  # A function of a C++ extension has no signature.
+        return sys.maxsize
     if any(own.kind is own.VAR_POSITIONAL for own in parameters):
         return sys.maxsize
     names = (own.name for own in parameters if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD))

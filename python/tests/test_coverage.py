@@ -146,3 +146,14 @@ def test_a_function_in_a_file_is_judged_on_its_own_operation(command):
     assert {own["case"]["op"] for own in json.loads(Path("run.json").read_text())["results"]} == {"tdt"}
     idle = command("bench", *given, "--op", "rnnt")
     assert idle.returncode == 1 and "Asked for, but ran no case: loss." in idle.stdout
+
+
+def test_a_loss_without_a_signature_is_judged():
+    class Extension:
+        __call__ = staticmethod(plain)
+
+        @property
+        def __signature__(self):
+            raise ValueError("no signature found for builtin")
+
+    assert rnntlab.verify(Extension(), **SMALL)
