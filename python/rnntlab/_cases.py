@@ -21,7 +21,8 @@ def save_case(
     import numpy
     import torch
 
-    names = _losses.describe(op)["inputs"]
+    operation = _losses.describe(op)
+    names = operation["inputs"]
     if not isinstance(batch, Mapping):
         if len(batch) > len(names):
             raise ValueError(f"batch: {op} takes {', '.join(names)}, and this has {len(batch)} items")
@@ -32,7 +33,7 @@ def save_case(
     if missing := {names[0], "frame_lengths", "label_lengths"} - tensors.keys():
         raise ValueError(f"batch: it has no {', '.join(sorted(missing))}")
     dtype = {torch.bfloat16: "bf16", torch.float16: "f16"}.get(tensors[names[0]].dtype, "f32")
-    if "input" not in _losses.describe(op)["defaults"]:
+    if "input" not in operation["defaults"]:
         settings.pop("input", None)
     description = json.dumps({"format_version": 1, "op": op, "dtype": dtype, **settings})
     path = Path(folder)

@@ -113,7 +113,7 @@ def count_fused_losses(model: torch.nn.Module) -> int:
 
 @_private.without_compiling
 def _deferred_rows(encoder: Tensor, predictor: Tensor, ranges: Tensor) -> tuple[Tensor, Tensor] | None:
-    recipes = rules.rows_in_ranges(encoder, predictor, ranges) if is_any_module_deferring() else None
+    recipes = rules.rows_in_ranges(encoder, predictor, ranges)
     if recipes is None:
         return None
     forget_notice()
