@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
+#include "harness/loaders/peers/interfaces.hpp"
 #include "harness/loaders/plugin_v2.hpp"
-#include "harness/loaders/v1/interfaces.hpp"
 #include "harness/usage_error.hpp"
 
 namespace rnntlab::harness {

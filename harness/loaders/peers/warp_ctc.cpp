@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "harness/cases/batch.hpp"
-#include "harness/loaders/v1/adapter.hpp"
+#include "harness/loaders/peers/peer.hpp"
 #include "harness/run/device.hpp"
 
 namespace rnntlab::harness {

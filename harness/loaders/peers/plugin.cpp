@@ -5,7 +5,7 @@
 #include "api/names.hpp"
 #include "api/v1/c_problem.hpp"
 #include "api/v1/names.hpp"
-#include "harness/loaders/v1/adapter.hpp"
+#include "harness/loaders/peers/peer.hpp"
 #include "harness/usage_error.hpp"
 
 namespace rnntlab::harness {

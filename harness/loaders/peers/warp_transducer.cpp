@@ -8,7 +8,7 @@
 #include <array>
 #include <cmath>
 
-#include "harness/loaders/v1/adapter.hpp"
+#include "harness/loaders/peers/peer.hpp"
 #include "harness/run/device.hpp"
 
 namespace rnntlab::harness {

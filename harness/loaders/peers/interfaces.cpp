@@ -1,9 +1,9 @@
-#include "harness/loaders/v1/interfaces.hpp"
+#include "harness/loaders/peers/interfaces.hpp"
 
 #include <array>
 
 #include "api/v1/backend_as_kernel.hpp"
-#include "harness/loaders/v1/adapter.hpp"
+#include "harness/loaders/peers/peer.hpp"
 
 namespace rnntlab::harness {
 namespace {

@@ -1,4 +1,4 @@
-#include "harness/loaders/v1/adapter.hpp"
+#include "harness/loaders/peers/peer.hpp"
 
 #include <fmt/format.h>
 
