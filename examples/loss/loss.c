@@ -1,31 +1,29 @@
 /* One frame, one label and two equally likely classes: the cost is 2 ln 2. */
-#include <rnntlab/rnntlab.h>
+#include <rnntlab/call.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 int main(void) {
-  const float logits[4] = {0};
-  const int32_t one = 1;
+  float logits[4] = {0};
+  int32_t one = 1;
   float cost = 0;
   float gradients[4];
-  rnntlab_problem problem = {.struct_size = sizeof(problem),
-                             .utterances = 1,
-                             .frames = 1,
-                             .columns = 2,
-                             .classes = 2,
-                             .fastemit_lambda = 0.5F,
-                             .scores = logits,
-                             .labels = {.data = &one},
-                             .frame_lengths = {.data = &one},
-                             .label_lengths = {.data = &one},
-                             .costs = &cost,
-                             .gradients = gradients};
 
-  int32_t status = rnntlab_workspace_bytes("cpu-dense", &problem, &problem.workspace_bytes);
+  const size_t size = sizeof(rnntlab_tensor);
+  const rnntlab_tensor tensors[] = {
+      {size, "scores", RNNTLAB_TYPE_F32, .rank = 4, .shape = {1, 1, 2, 2}, .data = logits, .gradient = gradients},
+      {size, "labels", RNNTLAB_TYPE_I32, .rank = 2, .shape = {1, 1}, .data = &one},
+      {size, "frame_lengths", RNNTLAB_TYPE_I32, .rank = 1, .shape = {1}, .data = &one},
+      {size, "label_lengths", RNNTLAB_TYPE_I32, .rank = 1, .shape = {1}, .data = &one},
+      {size, "costs", RNNTLAB_TYPE_F32, .rank = 1, .shape = {1}, .data = &cost}};
+  const rnntlab_option lambda = {sizeof(lambda), "fastemit_lambda", .number = 0.5};
+  rnntlab_call call = {sizeof(call), .tensors = tensors, .tensor_count = 5, .options = &lambda, .option_count = 1};
+
+  int32_t status = rnntlab_call_workspace_bytes("cpu-dense", &call, RNNTLAB_PASS_WHOLE, &call.workspace_bytes);
   if (status == RNNTLAB_OK) {
-    problem.workspace = malloc(problem.workspace_bytes);
-    status = rnntlab_run("cpu-dense", &problem);
-    free(problem.workspace);
+    call.workspace = malloc(call.workspace_bytes);
+    status = rnntlab_call_run("cpu-dense", &call, RNNTLAB_PASS_WHOLE);
+    free(call.workspace);
   }
   if (status != RNNTLAB_OK) {
     fprintf(stderr, "%s: %s\n", rnntlab_status_text(status), rnntlab_last_error());

@@ -1,29 +1,26 @@
-// The same problem as loss.c, as a forward and a backward.
+// The same loss as loss.c, as a forward and a backward.
 #include <cstdio>
-#include <rnntlab/registry.hpp>
+#include <rnntlab/call.hpp>
 #include <vector>
 
 int main() {
   const std::vector<float> logits(4);
   const std::int32_t one = 1;
   float cost = 0;
-  rnntlab::Problem problem;
-  problem.utterances = problem.frames = 1;
-  problem.columns = problem.classes = 2;
-  problem.fastemit_lambda = 0.5F;
-  problem.scores = logits.data();
-  problem.labels.data = problem.frame_lengths.data = problem.label_lengths.data = &one;
-  problem.costs = &cost;
+  rnntlab::Call call("cpu-dense");
+  call.tensor("scores", RNNTLAB_TYPE_F32, logits.data(), {1, 1, 2, 2})
+      .tensor("labels", RNNTLAB_TYPE_I32, &one, {1, 1})
+      .tensor("frame_lengths", RNNTLAB_TYPE_I32, &one, {1})
+      .tensor("label_lengths", RNNTLAB_TYPE_I32, &one, {1})
+      .tensor("costs", RNNTLAB_TYPE_F32, &cost, {1})
+      .option("fastemit_lambda", 0.5);
 
-  const rnntlab::Backend& backend = *rnntlab::find_backend("cpu-dense");
-  std::vector<std::byte> workspace(backend.workspace_bytes(problem));
-  problem.workspace = workspace.data();
-  problem.workspace_bytes = workspace.size();
-
-  rnntlab::Tape tape;
+  std::size_t bytes = 0;
+  rnntlab::Status status = call.workspace_bytes(bytes);
+  std::vector<std::byte> workspace(bytes);
   std::vector<float> gradients(logits.size());
-  rnntlab::Status status = backend.forward(problem, tape);
-  if (status.ok()) status = backend.backward(tape, /*weights=*/nullptr, gradients.data(), /*stream=*/nullptr);
+  if (status.ok()) status = call.workspace(workspace.data(), bytes).run(RNNTLAB_PASS_FORWARD);
+  if (status.ok()) status = call.gradient("scores", gradients.data()).run(RNNTLAB_PASS_BACKWARD);
   if (!status.ok()) {
     std::fprintf(stderr, "%s\n", status.message.c_str());
     return 1;
