@@ -1,7 +1,7 @@
 // Slips in the calls that only a built-in backend offers, each wrapped round cpu-dense.
 #include <set>
 
-#include "api/v1/backend_as_kernel.hpp"
+#include "harness/cases/case_call.hpp"
 #include "harness/checks/verifier.hpp"
 #include "harness/run/trial.hpp"
 #include "tests/support.hpp"
@@ -15,47 +15,45 @@ enum BackendSlip : unsigned {
   kBackwardUsesLastForward = 1U << 2U,
   kEmitsAllAtFrameZero = 1U << 3U,
   kCostsAloneAreOff = 1U << 4U,
+  kAltersScoresForCostsAlone = 1U << 5U,
 };
 
-class SlippedBackend final : public Backend {
+class SlippedBackend final : public api::Kernel {
  public:
-  explicit SlippedBackend(unsigned slips) : Backend(inner().info()), slips_(slips) {}
+  explicit SlippedBackend(unsigned slips) : Kernel(inner().info()), slips_(slips) {}
 
-  std::size_t workspace_bytes(const Problem& problem) const override { return inner().workspace_bytes(problem); }
-  std::size_t alignment_workspace_bytes(const Problem& problem) const override {
-    return inner().alignment_workspace_bytes(problem);
+  std::size_t workspace_bytes(const api::Call& call, api::Pass pass) const override {
+    return inner().workspace_bytes(call, pass);
+  }
+
+  void execute(const api::Call& call, api::Pass pass) const override {
+    using enum api::Pass;
+    api::Call own = call;
+    if (pass == kForward) last_workspace_ = call.workspace;
+    if (pass == kBackward && makes(kBackwardUsesLastForward)) own.workspace = last_workspace_;
+    if (pass == kBackward && makes(kBackwardIgnoresWeights)) own.tensor("weights").data = nullptr;
+    inner().execute(own, pass);
+    const auto zero = [&](const char* name) {
+      std::fill_n(static_cast<int*>(call.tensor(name).data), harness::elements_of(call, name), 0);
+    };
+    if (pass == kAlign && makes(kEmitsAllAtFrameZero)) zero("frames");
+    if (pass != kAlign && makes(kStatusAlwaysOk)) zero("statuses");
+    if (pass == kCosts && makes(kCostsAloneAreOff)) static_cast<float*>(call.tensor("costs").data)[1] += 1;
+    if (pass == kCosts && makes(kAltersScoresForCostsAlone)) static_cast<float*>(call.tensor("scores").data)[0] -= 1;
   }
 
  private:
-  static const Backend& inner() { return *find_backend("cpu-dense"); }
+  static const api::Kernel& inner() { return *api::find_kernel("cpu-dense"); }
   bool makes(BackendSlip slip) const { return (slips_ & slip) != 0; }
 
-  void execute(const Problem& problem, Pass pass) const override {
-    if (pass == Pass::kBackward) {
-      Tape tape(inner(), makes(kBackwardUsesLastForward) ? last_forward_ : problem);
-      const float* weights = makes(kBackwardIgnoresWeights) ? nullptr : problem.weights;
-      return harness::require(inner().backward(tape, weights, problem.gradients, nullptr));
-    }
-    Tape tape;
-    harness::require(pass == Pass::kForward ? inner().forward(last_forward_ = problem, tape) : inner().run(problem));
-    if (makes(kStatusAlwaysOk)) std::fill_n(problem.statuses, problem.utterances, UtteranceStatus::kOk);
-    if (makes(kCostsAloneAreOff) && pass == Pass::kCosts) problem.costs[1] += 1;
-  }
-
-  void execute_alignment(const Problem& problem, const Alignment& alignment) const override {
-    harness::require(inner().align(problem, alignment));
-    if (makes(kEmitsAllAtFrameZero)) std::fill_n(alignment.frames, problem.utterances * (problem.columns - 1), 0);
-  }
-
   unsigned slips_;
-  mutable Problem last_forward_;
+  mutable void* last_workspace_ = nullptr;
 };
 
 using CheckNames = std::set<std::string>;
 
 CheckNames failed_checks(unsigned slips, const std::string& settings) {
-  const harness::Result result =
-      verdict_of(v1::BackendAsKernel(std::make_unique<SlippedBackend>(slips)), batch_of("N=4 T=9 U=4 V=5 " + settings));
+  const harness::Result result = verdict_of(SlippedBackend(slips), batch_of("N=4 T=9 U=4 V=5 " + settings));
   CheckNames checks;
   for (const harness::Failure& failure : result.failures) checks.insert(failure.check);
   return checks;
@@ -68,6 +66,8 @@ TEST(WrongBackend, IsCaughtByTheCheckOfItsSlip) {
   EXPECT_TRUE(failed_checks(kBackwardIgnoresWeights, "weights=uneven").contains("forward-backward"));
   EXPECT_EQ(failed_checks(kBackwardUsesLastForward, "weights=ones"), CheckNames{"two-forwards"});
   EXPECT_EQ(failed_checks(kEmitsAllAtFrameZero, "scores=peaked"), CheckNames{"alignment"});
+  EXPECT_EQ(failed_checks(kCostsAloneAreOff, "scores=random"), CheckNames{"costs-only"});
+  EXPECT_TRUE(failed_checks(kAltersScoresForCostsAlone, "scores=random").contains("inputs-altered"));
 }
 
 TEST(WrongBackend, IsCaughtForEachOfSeveralSlipsInOneCase) {

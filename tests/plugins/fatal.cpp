@@ -14,9 +14,10 @@ namespace rnntlab::tests {
 namespace {
 
 template <const char* (*kFate)()>
-const char* run(const void* /*context*/, const rnntlab_problem* problem) {
-  run_rnnt(*problem, Slip::kNone);
-  return problem->frames == 3 ? kFate() : nullptr;
+const char* run(const void* /*context*/, const rnntlab_call* call) {
+  const TextbookCall p = TextbookCall::of(call);
+  run_rnnt(p, Slip::kNone);
+  return p.frames == 3 ? kFate() : nullptr;
 }
 
 const char* crash() {
@@ -45,19 +46,21 @@ const char* fork_and_abort() {
 }
 
 /// Two faults, either of which ends a call with an error.
-const char* refuse_two_ways(const void* /*context*/, const rnntlab_problem* problem) {
-  if (problem->columns == 1) return "no labels";
-  if (problem->frames > 4) return "too many frames";
-  run_rnnt(*problem, Slip::kNone);
+const char* refuse_two_ways(const void* /*context*/, const rnntlab_call* call) {
+  const TextbookCall p = TextbookCall::of(call);
+  if (p.columns == 1) return "no labels";
+  if (p.frames > 4) return "too many frames";
+  run_rnnt(p, Slip::kNone);
   return nullptr;
 }
 
 /// Looks up every slot of the labels, padding included.
-const char* crash_on_wild_labels(const void* /*context*/, const rnntlab_problem* problem) {
-  for (std::int64_t slot = 0; slot < problem->utterances * (problem->columns - 1); ++slot) {
-    if (index_at(problem->labels, slot) < 0 || index_at(problem->labels, slot) >= problem->classes) crash();
+const char* crash_on_wild_labels(const void* /*context*/, const rnntlab_call* call) {
+  const TextbookCall p = TextbookCall::of(call);
+  for (std::int64_t slot = 0; slot < p.utterances * (p.columns - 1); ++slot) {
+    if (p.labels[slot] < 0 || p.labels[slot] >= p.classes) crash();
   }
-  run_rnnt(*problem, Slip::kNone);
+  run_rnnt(p, Slip::kNone);
   return nullptr;
 }
 
@@ -74,7 +77,7 @@ const char* interrupt_if_asked() { return std::getenv("RNNTLAB_TEST_INTERRUPT") 
 }  // namespace
 }  // namespace rnntlab::tests
 
-const rnntlab_plugin* rnntlab_plugin_entry() {
+const rnntlab_plugin_v2* rnntlab_plugin_v2_entry() {
   using namespace rnntlab::tests;
   static const std::array kernels{plain_kernel("crash", run<crash>),
                                   plain_kernel("hang", run<hang>),

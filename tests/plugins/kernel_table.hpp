@@ -2,24 +2,27 @@
 
 #include <span>
 
-#include "rnntlab/plugin.h"
+#include "rnntlab/plugin_v2.h"
 
 namespace rnntlab::tests {
 
-using RunKernel = const char* (*)(const void*, const rnntlab_problem*);
+using RunKernel = const char* (*)(const void*, const rnntlab_call*);
 
-/// A dense float32 RNN-T kernel on the CPU, for either input, to be adjusted.
-inline rnntlab_kernel plain_kernel(const char* name, RunKernel run) {
-  rnntlab_kernel kernel{};
+/// A dense float32 RNN-T kernel on the CPU, for either input, to be adjusted. One function is both its passes.
+inline rnntlab_kernel_v2 plain_kernel(const char* name, RunKernel run) {
+  static constexpr const char* kOptions[] = {"input", "blank", nullptr};
+  rnntlab_kernel_v2 kernel{};
+  kernel.struct_size = sizeof(kernel);
   kernel.name = name;
-  kernel.inputs = 1U << RNNTLAB_LOGITS | 1U << RNNTLAB_LOG_PROBS;
-  kernel.element_types = 1U << RNNTLAB_FLOAT32;
-  kernel.run = run;
+  kernel.operation = "rnnt";
+  kernel.element_types = 1U << RNNTLAB_TYPE_F32;
+  kernel.options = kOptions;
+  kernel.forward = kernel.backward = run;
   return kernel;
 }
 
-inline const rnntlab_plugin* plugin_of(std::span<const rnntlab_kernel> kernels) {
-  static const rnntlab_plugin plugin{RNNTLAB_PLUGIN_VERSION, static_cast<uint32_t>(kernels.size()), kernels.data()};
+inline const rnntlab_plugin_v2* plugin_of(std::span<const rnntlab_kernel_v2> kernels) {
+  static const rnntlab_plugin_v2 plugin{sizeof(plugin), kernels.size(), kernels.data()};
   return &plugin;
 }
 

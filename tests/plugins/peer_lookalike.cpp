@@ -8,25 +8,21 @@
 
 namespace {
 
+using rnntlab::tests::TextbookCall;
+
 constexpr int kExecutionFailed = 3;
 
-rnntlab_problem describe(const float* scores, float* gradients, const int* label_lengths, const int* frame_lengths,
-                         int classes, int utterances, float* costs) {
-  rnntlab_problem problem{};
-  problem.utterances = utterances;
-  problem.classes = classes;
-  problem.scores = scores;
-  problem.gradients = gradients;
-  problem.label_lengths.data = label_lengths;
-  problem.frame_lengths.data = frame_lengths;
-  problem.costs = costs;
-  return problem;
-}
-
-/// For a call that wants costs alone.
-float* or_spare(float* gradients, std::vector<float>& spare, std::int64_t count) {
-  spare.resize(count);
-  return gradients != nullptr ? gradients : spare.data();
+TextbookCall describe(const float* scores, float* gradients, const int* label_lengths, const int* frame_lengths,
+                      int classes, int utterances, float* costs) {
+  TextbookCall call{};
+  call.utterances = utterances;
+  call.classes = classes;
+  call.scores = scores;
+  call.gradients = gradients;
+  call.label_lengths = label_lengths;
+  call.frame_lengths = frame_lengths;
+  call.costs = costs;
+  return call;
 }
 
 }  // namespace
@@ -48,18 +44,16 @@ extern "C" RNNTLAB_API int compute_ctc_loss(const float* scores, float* gradient
                                             const int* label_lengths, const int* frame_lengths, int classes,
                                             int utterances, float* costs, void* workspace, Options options) {
   if (options.on_gpu != 0 || workspace == nullptr) return kExecutionFailed;
-  rnntlab_problem problem = describe(scores, gradients, label_lengths, frame_lengths, classes, utterances, costs);
-  problem.frames = *std::max_element(frame_lengths, frame_lengths + utterances);
-  problem.columns = *std::max_element(label_lengths, label_lengths + utterances) + 1;
-  problem.blank = options.blank;
-  std::vector<int> padded(utterances * problem.columns);
+  TextbookCall call = describe(scores, gradients, label_lengths, frame_lengths, classes, utterances, costs);
+  call.frames = *std::max_element(frame_lengths, frame_lengths + utterances);
+  call.columns = *std::max_element(label_lengths, label_lengths + utterances) + 1;
+  call.blank = options.blank;
+  std::vector<int> padded(utterances * call.columns);
   for (int n = 0; n < utterances; labels += label_lengths[n++]) {
-    std::copy_n(labels, label_lengths[n], padded.begin() + n * (problem.columns - 1));
+    std::copy_n(labels, label_lengths[n], padded.begin() + n * (call.columns - 1));
   }
-  problem.labels.data = padded.data();
-  std::vector<float> spare;
-  problem.gradients = or_spare(gradients, spare, problem.frames * utterances * classes);
-  rnntlab::tests::run_ctc(problem, rnntlab::tests::Slip::kNone);
+  call.labels = padded.data();
+  rnntlab::tests::run_ctc(call, rnntlab::tests::Slip::kNone);
   return 0;
 }
 
@@ -91,19 +85,17 @@ extern "C" RNNTLAB_API int compute_rnnt_loss(const float* scores, float* gradien
                                              const int* label_lengths, const int* frame_lengths, int classes,
                                              int utterances, float* costs, void* workspace, Options options) {
   if (options.on_gpu != 0 || workspace == nullptr || labels == nullptr || !options.batch_first) return kExecutionFailed;
-  rnntlab_problem problem = describe(scores, gradients, label_lengths, frame_lengths, classes, utterances, costs);
-  problem.input = RNNTLAB_LOG_PROBS;
-  problem.frames = options.frames;
-  problem.columns = options.columns;
-  problem.blank = options.blank;
-  problem.labels.data = labels;
+  TextbookCall call = describe(scores, gradients, label_lengths, frame_lengths, classes, utterances, costs);
+  call.has_logits = false;
+  call.frames = options.frames;
+  call.columns = options.columns;
+  call.blank = options.blank;
+  call.labels = labels;
 #ifdef FORK
-  problem.fastemit_lambda = options.fastemit_lambda;
+  call.fastemit_lambda = options.fastemit_lambda;
 #endif
-  std::vector<float> spare;
-  problem.gradients = or_spare(gradients, spare, problem.frames * problem.columns * utterances * classes);
   // Like the real one, it leaves the padding to its caller.
-  rnntlab::tests::run_rnnt(problem, rnntlab::tests::Slip::kPaddingUnwritten);
+  rnntlab::tests::run_rnnt(call, rnntlab::tests::Slip::kPaddingUnwritten);
   return 0;
 }
 

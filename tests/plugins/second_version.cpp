@@ -59,7 +59,7 @@ void spoil(LargerKernel& kernel, std::string_view flaw) {
   if (flaw == "layout") kernel.known.layout = "sparse";
   if (flaw == "backward") kernel.known.backward = nullptr;
   if (flaw == "options") kernel.known.options = kUnknownOption;
-  if (flaw == "features") kernel.known.features = RNNTLAB_CLAMP;
+  if (flaw == "features") kernel.known.features = 1U << 2U;
 }
 
 }  // namespace

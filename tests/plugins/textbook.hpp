@@ -4,16 +4,62 @@
 #include <cmath>
 #include <cstdint>
 
-#include "rnntlab/plugin.h"
+#include "rnntlab/call.h"
 #include "tests/plugins/slips.hpp"
 
 // The textbook float32 losses, each able to make any one of the slips.
 namespace rnntlab::tests {
 
-void run_rnnt(const rnntlab_problem& problem, Slip slip);
-void run_ctc(const rnntlab_problem& problem, Slip slip);
+/// A dense float32 call. With a buffer for the gradients it writes those too.
+struct TextbookCall {
+  std::int64_t utterances = 0;
+  std::int64_t frames = 0;
+  std::int64_t columns = 0;
+  std::int64_t classes = 0;
+  std::int64_t blank = 0;
+  bool has_logits = true;
+  bool norm_by_times = false;
+  float fastemit_lambda = 0;
+  float clamp = 0;
+  const float* scores = nullptr;
+  float* gradients = nullptr;
+  const int* labels = nullptr;
+  const int* frame_lengths = nullptr;
+  const int* label_lengths = nullptr;
+  const float* weights = nullptr;
+  float* costs = nullptr;
 
-inline int index_at(rnntlab_indices indices, std::int64_t i) { return static_cast<const int*>(indices.data)[i]; }
+  static TextbookCall of(const rnntlab_call* call) {
+    const auto number = [&](const char* name) {
+      const rnntlab_option* option = rnntlab_find_option(call, name);
+      return option == nullptr ? 0 : option->number;
+    };
+    const auto whole = [&](const char* name) { return static_cast<std::int64_t>(number(name)); };
+    const auto data = [&](const char* name) {
+      const rnntlab_tensor* tensor = rnntlab_find_tensor(call, name);
+      return tensor == nullptr ? nullptr : tensor->data;
+    };
+    return {whole("N"),
+            whole("T"),
+            whole("U"),
+            whole("V"),
+            whole("blank"),
+            std::string_view(rnntlab_find_option(call, "input")->choice) == "logits",
+            number("norm_by_times") != 0,
+            static_cast<float>(number("fastemit_lambda")),
+            static_cast<float>(number("clamp")),
+            static_cast<float*>(data("scores")),
+            static_cast<float*>(rnntlab_find_tensor(call, "scores")->gradient),
+            static_cast<int*>(data("labels")),
+            static_cast<int*>(data("frame_lengths")),
+            static_cast<int*>(data("label_lengths")),
+            static_cast<float*>(data("weights")),
+            static_cast<float*>(data("costs"))};
+  }
+};
+
+void run_rnnt(const TextbookCall& call, Slip slip);
+void run_ctc(const TextbookCall& call, Slip slip);
 
 inline float log_add(float a, float b) {
   if (a == -INFINITY || b == -INFINITY) return a == -INFINITY ? b : a;

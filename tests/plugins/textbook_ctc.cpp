@@ -9,27 +9,26 @@ namespace {
 
 class Transcript {
  public:
-  Transcript(const rnntlab_problem& problem, std::int64_t n, Slip slip)
-      : p_(problem),
+  Transcript(const TextbookCall& call, std::int64_t n, Slip slip)
+      : p_(call),
         n_(n),
         slip_(slip),
-        frames_(index_at(problem.frame_lengths, n)),
-        states_(2 * index_at(problem.label_lengths, n) + 1),
+        frames_(call.frame_lengths[n]),
+        states_(2 * call.label_lengths[n] + 1),
         normalisers_(frames_),
         alphas_(frames_, states_),
         betas_(frames_, states_) {}
 
   void run() {
-    for (int t = 0; t < frames_ && p_.input == RNNTLAB_LOGITS; ++t)
-      normalisers_[t] = log_sum_exp(scores(t), p_.classes);
+    for (int t = 0; t < frames_ && p_.has_logits; ++t) normalisers_[t] = log_sum_exp(scores(t), p_.classes);
     sweep();
     const float total = log_probability();
-    const float divisor = p_.norm_by_times != 0 ? static_cast<float>(frames_) : 1;
+    const float divisor = p_.norm_by_times ? static_cast<float>(frames_) : 1;
     p_.costs[n_] = total == -INFINITY && slip_ == Slip::kNoPathCostsZero
                        ? 0
                        : -total / (slip_ == Slip::kNormByTimesInCost ? divisor : 1);
-    for (int t = 0; t < p_.frames; ++t) {
-      float* row = static_cast<float*>(p_.gradients) + offset(t);
+    for (int t = 0; p_.gradients != nullptr && t < p_.frames; ++t) {
+      float* row = p_.gradients + offset(t);
       std::fill_n(row, p_.classes, 0.0F);
       if (t < frames_ && total > -INFINITY)
         write_frame(t, total, (p_.weights == nullptr ? 1 : p_.weights[n_]) / divisor, row);
@@ -40,10 +39,8 @@ class Transcript {
   std::int64_t offset(int t) const {
     return (slip_ == Slip::kBatchMajorAssumed ? n_ * p_.frames + t : t * p_.utterances + n_) * p_.classes;
   }
-  const float* scores(int t) const { return static_cast<const float*>(p_.scores) + offset(t); }
-  std::int64_t class_of(int s) const {
-    return s % 2 == 0 ? p_.blank : index_at(p_.labels, n_ * (p_.columns - 1) + s / 2);
-  }
+  const float* scores(int t) const { return p_.scores + offset(t); }
+  std::int64_t class_of(int s) const { return s % 2 == 0 ? p_.blank : p_.labels[n_ * (p_.columns - 1) + s / 2]; }
   float emission(int t, int s) const { return scores(t)[class_of(s)] - normalisers_[t]; }
 
   bool may_skip_to(int s) const {
@@ -80,12 +77,12 @@ class Transcript {
       const float earlier = slip_ == Slip::kRepeatsOverwrite && s % 2 == 1 ? 0 : row[class_of(s)];
       row[class_of(s)] = earlier - std::exp(alphas_(t, s) + betas_(t, s) - total);
     }
-    const bool adds_softmax = p_.input == RNNTLAB_LOGITS || slip_ == Slip::kSoftmaxAddedToLogProbs;
+    const bool adds_softmax = p_.has_logits || slip_ == Slip::kSoftmaxAddedToLogProbs;
     for (int v = 0; v < p_.classes; ++v)
       row[v] = (row[v] + (adds_softmax ? std::exp(scores(t)[v] - normalisers_[t]) : 0)) * weight;
   }
 
-  const rnntlab_problem& p_;
+  const TextbookCall& p_;
   std::int64_t n_;
   Slip slip_;
   int frames_;
@@ -97,8 +94,8 @@ class Transcript {
 
 }  // namespace
 
-void run_ctc(const rnntlab_problem& problem, Slip slip) {
-  for (std::int64_t n = 0; n < problem.utterances; ++n) Transcript(problem, n, slip).run();
+void run_ctc(const TextbookCall& call, Slip slip) {
+  for (std::int64_t n = 0; n < call.utterances; ++n) Transcript(call, n, slip).run();
 }
 
 }  // namespace rnntlab::tests

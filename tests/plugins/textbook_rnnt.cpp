@@ -11,15 +11,15 @@ using Grid = Eigen::ArrayXXf;
 
 class Utterance {
  public:
-  Utterance(const rnntlab_problem& problem, std::int64_t n, Slip slip)
-      : p_(problem),
+  Utterance(const TextbookCall& call, std::int64_t n, Slip slip)
+      : p_(call),
         n_(n),
         slip_(slip),
         frames_(slip == Slip::kPaddedFramesUsed
-                    ? static_cast<int>(problem.frames)
-                    : std::min(index_at(problem.frame_lengths, n), slip == Slip::kFramesCapped ? 2048 : INT32_MAX)),
-        labels_(std::min(index_at(problem.label_lengths, n), slip == Slip::kBlockLimit ? 1023 : INT32_MAX)),
-        blank_(slip == Slip::kBlankIsZero ? 0 : problem.blank),
+                    ? static_cast<int>(call.frames)
+                    : std::min(call.frame_lengths[n], slip == Slip::kFramesCapped ? 2048 : INT32_MAX)),
+        labels_(std::min(call.label_lengths[n], slip == Slip::kBlockLimit ? 1023 : INT32_MAX)),
+        blank_(slip == Slip::kBlankIsZero ? 0 : call.blank),
         normalisers_(Grid::Zero(frames_, labels_ + 1)),
         blanks_(Grid::Constant(frames_, labels_ + 1, -INFINITY)),
         emits_(blanks_),
@@ -32,7 +32,9 @@ class Utterance {
     sweep();
     const float cost = -betas_(0, 0) * (slip_ == Slip::kFastEmitInCost ? 1 + p_.fastemit_lambda : 1);
     p_.costs[n_] = cost;
-    for (int t = 0; t < p_.frames; ++t) {
+    for (int u = 0; slip_ == Slip::kPaddingAddedIn && frames_ < p_.frames && u < p_.columns; ++u)
+      p_.costs[n_] += scores(frames_, u)[blank_];
+    for (int t = 0; p_.gradients != nullptr && t < p_.frames; ++t) {
       for (int u = 0; u < p_.columns; ++u) {
         if (t < frames_ && u <= labels_ && cost < INFINITY) {
           write_cell(t, u);
@@ -48,14 +50,12 @@ class Utterance {
 
   const float* scores(int t, int u) const {
     // A 32-bit offset in small: the real one needs 8 GB to show, and is among the CUDA kernels.
-    return static_cast<const float*>(p_.scores) + (slip_ == Slip::kNarrowOffset ? offset(t, u) & 0xFFFF : offset(t, u));
+    return p_.scores + (slip_ == Slip::kNarrowOffset ? offset(t, u) & 0xFFFF : offset(t, u));
   }
 
-  float* gradients(int t, int u) const { return static_cast<float*>(p_.gradients) + offset(t, u); }
+  float* gradients(int t, int u) const { return p_.gradients + offset(t, u); }
 
-  int label(int u) const {
-    return index_at(p_.labels, n_ * (p_.columns - 1) + (slip_ == Slip::kLabelIndexWraps ? u % 32 : u));
-  }
+  int label(int u) const { return p_.labels[n_ * (p_.columns - 1) + (slip_ == Slip::kLabelIndexWraps ? u % 32 : u)]; }
 
   float add(float a, float b) const {
     if (slip_ == Slip::kProbabilityDomain) return std::log(std::exp(a) + std::exp(b));
@@ -67,8 +67,7 @@ class Utterance {
     for (int t = 0; t < frames_; ++t) {
       for (int u = 0; u <= labels_; ++u) {
         const float* row = scores(t, u);
-        if (p_.input == RNNTLAB_LOGITS)
-          normalisers_(t, u) = log_sum_exp(row, p_.classes, slip_ != Slip::kNoMaxSubtracted);
+        if (p_.has_logits) normalisers_(t, u) = log_sum_exp(row, p_.classes, slip_ != Slip::kNoMaxSubtracted);
         if (t + 1 < frames_ || u == labels_) blanks_(t, u) = row[blank_] - normalisers_(t, u);
         if (u < labels_) emits_(t, u) = row[label(u)] - normalisers_(t, u);
       }
@@ -102,7 +101,7 @@ class Utterance {
     const float limit = p_.clamp > 0 ? p_.clamp : INFINITY;
     if (slip_ == Slip::kReadsWhatItWroteInPlace) std::fill_n(gradients(t, u), p_.classes, 0.0F);
     for (int v = 0; v < p_.classes; ++v) {
-      float gradient = p_.input == RNNTLAB_LOGITS ? std::exp(scores(t, u)[v] - normalisers_(t, u)) * (blank + emit) : 0;
+      float gradient = p_.has_logits ? std::exp(scores(t, u)[v] - normalisers_(t, u)) * (blank + emit) : 0;
       if (slip_ == Slip::kSoftmaxTermHalved && p_.classes > UINT16_MAX) gradient /= 2;
       if (slip_ == Slip::kSmallTermsFlushed && gradient < 1e-5F) gradient = 0;
       gradient -= (v == blank_ ? blank : 0) + (u < labels_ && v == label(u) ? emit : 0);
@@ -115,11 +114,10 @@ class Utterance {
       gradients(t, u)[v] =
           slip_ == Slip::kPaddingMultipliedByZero && (t >= frames_ || u > labels_) ? 0 * scores(t, u)[v] : 0;
     }
-    if (slip_ == Slip::kPaddingAddedIn && t == frames_) p_.costs[n_] += scores(t, u)[blank_];
     if (slip_ == Slip::kPaddingGetsGradient && t == frames_ && u == labels_) gradients(t, u)[blank_] = -1;
   }
 
-  const rnntlab_problem& p_;
+  const TextbookCall& p_;
   std::int64_t n_;
   Slip slip_;
   int frames_;
@@ -134,10 +132,10 @@ class Utterance {
 
 }  // namespace
 
-void run_rnnt(const rnntlab_problem& problem, Slip slip) {
+void run_rnnt(const TextbookCall& call, Slip slip) {
   const std::int64_t launched =
-      slip == Slip::kGridLimit ? std::min<std::int64_t>(problem.utterances, 65535) : problem.utterances;
-  for (std::int64_t n = 0; n < launched; ++n) Utterance(problem, n, slip).run();
+      slip == Slip::kGridLimit ? std::min<std::int64_t>(call.utterances, 65535) : call.utterances;
+  for (std::int64_t n = 0; n < launched; ++n) Utterance(call, n, slip).run();
 }
 
 }  // namespace rnntlab::tests
