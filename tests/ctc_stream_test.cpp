@@ -18,7 +18,7 @@ struct Streamed {
 class Stream : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override { SKIP_UNLESS_AVAILABLE(GetParam()); }
-  static const Backend& backend() { return *find_backend(GetParam()); }
+  static const api::Kernel& backend() { return *api::find_kernel(GetParam()); }
 
   const harness::Buffer& buffer(std::size_t bytes) {
     const harness::Buffer& made =
@@ -94,9 +94,9 @@ TEST_P(Stream, GivesTheWholeMatrixsAnswersForAnyChunking) {
     EXPECT_TRUE(at_once.cost == oracle.cost(0) ||
                 std::abs(at_once.cost - oracle.cost(0)) <= oracle.tolerance(0, Grade::kStrict).cost);
 
-    harness::Placement placement(kernel_of(backend()), batch, harness::Room::kInputsAlone);
+    harness::Placement placement(backend(), batch, harness::Room::kInputsAlone);
     placement.upload(batch, harness::Padding::kNan);
-    const harness::Paths batched = align_placed(kernel_of(backend()), batch, placement, {});
+    const harness::Paths batched = align_placed(backend(), batch, placement, {});
     EXPECT_EQ(at_once.frames, batched.frames[0]);
     EXPECT_FALSE(audit_paths(oracle, {{at_once.frames}, {at_once.path_score}, {}}));
   }

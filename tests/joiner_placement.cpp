@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "api/elements.hpp"
-#include "rnntlab/registry.hpp"
+#include "api/registry.hpp"
 
 #ifdef RNNTLAB_JOINER_HAS_CUDA
 #include "gpu/check.hpp"
@@ -200,7 +200,7 @@ void expect_close(const Case& input, const Outputs& actual, const Outputs& expec
 }
 
 void OnEachTarget::SetUp() {
-  const Status status = find_backend(GetParam() == Target::kCpu ? "cpu-gather" : "cuda-gather")->availability();
+  const Status status = api::find_kernel(GetParam() == Target::kCpu ? "cpu-gather" : "cuda-gather")->availability();
   if (!status.ok()) GTEST_SKIP() << status.message;
 }
 

@@ -60,9 +60,9 @@ std::string usage_error_of(const std::function<void()>& call) {
   return "no error";
 }
 
-std::vector<std::string> backend_names(const std::function<bool(const BackendInfo&)>& wanted) {
+std::vector<std::string> backend_names(const std::function<bool(const api::KernelInfo&)>& wanted) {
   std::vector<std::string> names;
-  for (const Backend* backend : backends()) {
+  for (const api::Kernel* backend : api::kernels()) {
     if (wanted(backend->info())) names.push_back(backend->info().name);
   }
   return names;

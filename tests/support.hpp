@@ -10,12 +10,10 @@
 #include <vector>
 
 #include "api/registry.hpp"
-#include "api/v1/names.hpp"
 #include "harness/cases/batch.hpp"
 #include "harness/cases/npy.hpp"
 #include "harness/files.hpp"
 #include "harness/results/run.hpp"
-#include "rnntlab/registry.hpp"
 
 namespace rnntlab::tests {
 
@@ -29,9 +27,6 @@ harness::Batch batch_of(const std::string& settings);
 /// A batch of one utterance, whose rows of scores are given in order.
 harness::Batch batch_with_rows(const std::string& settings, std::vector<int> labels,
                                std::vector<std::vector<float>> rows);
-
-/// The kernel behind one of the library's version 1 backends.
-inline const api::Kernel& kernel_of(const Backend& backend) { return *api::find_kernel(backend.info().name); }
 
 /// With every check of `verify`.
 harness::Result verdict_of(const api::Kernel& kernel, harness::Batch batch);
@@ -50,11 +45,11 @@ testing::AssertionResult contains(const std::string& text, const std::string& pa
 std::string usage_error_of(const std::function<void()>& call);
 
 /// Built-in backends, for a parameterised test.
-std::vector<std::string> backend_names(const std::function<bool(const BackendInfo&)>& wanted);
+std::vector<std::string> backend_names(const std::function<bool(const api::KernelInfo&)>& wanted);
 std::string test_name(const testing::TestParamInfo<std::string>& info);
 
 #define SKIP_UNLESS_AVAILABLE(name) \
-  if (const Status here = find_backend(name)->availability(); !here.ok()) GTEST_SKIP() << here.message
+  if (const Status here = api::find_kernel(name)->availability(); !here.ok()) GTEST_SKIP() << here.message
 
 struct Exit {
   int status;
