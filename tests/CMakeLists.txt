@@ -32,7 +32,7 @@ target_link_libraries(joiners PRIVATE rnntlab_reference)
 add_test_library(transducer peer_lookalike.cpp)
 add_test_library(transducer_fork peer_lookalike.cpp FORK)
 add_test_library(ctc peer_lookalike.cpp CTC)
-add_test_library(future unusable.c FUTURE)
+add_test_library(first_version unusable.c FIRST_VERSION)
 add_test_library(partial unusable.c PARTIAL)
 add_test_library(no_interface unusable.c)
 
@@ -54,8 +54,6 @@ gtest_discover_tests(rnntlab_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 
 if(NOT RNNTLAB_SANITIZE)
   add_test(NAME InstalledPackage.BuildsTheExamples
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
-  add_test(NAME ReleasedPrograms.RunOnTodaysLibrary
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/released_programs.sh ${PROJECT_BINARY_DIR})
 endif()
 add_test(NAME Binaries.NeverSearchTheWorkingDirectory
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/search_paths.sh ${PROJECT_BINARY_DIR})

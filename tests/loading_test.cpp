@@ -11,9 +11,9 @@ TEST_F(Loading, HasAMessageForEachWayItFails) {
   for (const auto& [flags, message] : std::vector<std::pair<std::string, std::string>>{
            {" --load absent.so", "absent.so: there is no such file"},
            {" --load text.so", "text.so: cannot be loaded"},
-           {load("no_interface"), "exports none of rnntlab_plugin_entry, run_warp_rnnt"},
+           {load("no_interface"), "exports none of rnntlab_plugin_v2_entry, run_warp_rnnt"},
            {load("partial"), "get_workspace_size is missing"},
-           {load("future"), "gives version 2, and that entry point takes only version 1"},
+           {load("first_version"), "is a plugin of version 1, which no longer loads; CHANGELOG.md shows"},
            {load("fatal") + load("fatal"), "a backend is already called 'fatal-crash'"},
            {" --python torchaudio", "needs the rnntlab command that `pip install` gives"},
        }) {

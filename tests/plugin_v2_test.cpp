@@ -38,7 +38,7 @@ TEST_F(SecondPluginVersion, NamesTheFieldThatIsWrong) {
            {"layout", "has no valid 'layout'"},
            {"backward", "has no valid 'backward'"},
            {"options", "has no valid 'options': rnnt has no 'input=words'"},
-           {"features", "has no valid 'features': list 'clamp' among its options"}}) {
+           {"features", "has no valid 'features': an option, such as 'clamp', goes in 'options'"}}) {
     const Exit exit = rnntlab("list" + load("second"), "FLAW=" + flaw);
     EXPECT_EQ(exit.status, 2) << flaw;
     EXPECT_TRUE(contains(exit.output, "kernel 1 " + message));

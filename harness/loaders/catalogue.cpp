@@ -3,10 +3,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 
 #include "api/registry.hpp"
-#include "api/v1/conversions.hpp"
 #include "harness/cases/op.hpp"
 #include "harness/usage_error.hpp"
 
@@ -32,17 +30,42 @@ std::vector<std::string> inputs_of(const api::KernelInfo& info) {
   return inputs;
 }
 
-/// Its features, and then its options. The options that were features in the first release keep their names and places.
+/// A name that a backend's card lists. It stands for a feature, or else for an option.
+struct Capability {
+  std::string_view name;
+  std::uint32_t feature;
+  std::string_view option = {};
+};
+
+/// Result files hold these names, in this order.
+constexpr Capability kCapabilities[] = {{"fastemit", 0, "fastemit_lambda"},
+                                        {"weights", kWeights},
+                                        {"clamp", 0, "clamp"},
+                                        {"zero-infinity", 0, "zero_infinity"},
+                                        {"costs-only", kCostsOnly},
+                                        {"forward-backward", kForwardBackward},
+                                        {"in-place", kInPlace},
+                                        {"int64", kInt64Indices},
+                                        {"unaligned", kUnalignedScores},
+                                        {"checks-inputs", kChecksInputs},
+                                        {"determinism", kDeterministic},
+                                        {"stream", kStreamOrdered},
+                                        {"graph", kGraphSafe},
+                                        {"fastemit-scales-cost", kFastEmitScalesCost},
+                                        {"strides", kStrides},
+                                        {"norm-by-times", 0, "norm_by_times"},
+                                        {"aligns", kAligns},
+                                        {kHostileInput, kSurvivesHostileInput},
+                                        {"float32-parameters", kFloat32Parameters},
+                                        {"optional-bias", kOptionalBias}};
+
+/// Its capabilities, and then its other options.
 std::vector<std::string> features_of(const api::KernelInfo& info) {
   std::vector<std::string> options = info.options;
   std::erase_if(options, [](const std::string& option) { return option == "blank" || option.starts_with("input"); });
-  std::uint32_t bits = info.features;
-  for (const auto& [feature, option] : v1::kOptionFeatures) {
-    if (std::erase(options, option) > 0) bits |= feature;
-  }
   std::vector<std::string> features;
-  for (std::size_t bit = 0; bit < feature_names().size(); ++bit) {
-    if ((bits >> bit & 1U) != 0) features.emplace_back(feature_names()[bit]);
+  for (const auto& [name, feature, option] : kCapabilities) {
+    if ((info.features & feature) != 0 || std::erase(options, option) > 0) features.emplace_back(name);
   }
   features.insert(features.end(), options.begin(), options.end());
   return features;
@@ -54,28 +77,15 @@ bool matches(const std::string& pattern, const BackendCard& card) {
 
 }  // namespace
 
-std::span<const std::string_view> feature_names() {
-  static constexpr std::array<std::string_view, 20> kFeatureNames{"fastemit",
-                                                                  "weights",
-                                                                  "clamp",
-                                                                  "zero-infinity",
-                                                                  "costs-only",
-                                                                  "forward-backward",
-                                                                  "in-place",
-                                                                  "int64",
-                                                                  "unaligned",
-                                                                  "checks-inputs",
-                                                                  "determinism",
-                                                                  "stream",
-                                                                  "graph",
-                                                                  "fastemit-scales-cost",
-                                                                  "strides",
-                                                                  "norm-by-times",
-                                                                  "aligns",
-                                                                  kHostileInput,
-                                                                  "float32-parameters",
-                                                                  "optional-bias"};
-  return kFeatureNames;
+std::uint32_t feature_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kCapabilities, name, &Capability::name);
+  return found == std::end(kCapabilities) ? 0 : found->feature;
+}
+
+std::uint32_t known_features() {
+  std::uint32_t features = 0;
+  for (const Capability& capability : kCapabilities) features |= capability.feature;
+  return features;
 }
 
 Catalogue::Catalogue() {

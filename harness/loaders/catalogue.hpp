@@ -37,8 +37,9 @@ class Catalogue {
 /// The float64 reference as backends, one for each operation, with their outputs rounded as any backend's are.
 api::Kernels make_reference_backends();
 
-/// The features' names, in the order of their bits.
-std::span<const std::string_view> feature_names();
+/// By the name that a card lists. 0 if that is no feature's.
+std::uint32_t feature_named(std::string_view name);
+std::uint32_t known_features();
 
 /// The cards that match names or globs, in the catalogue's order. Throws UsageError for a pattern that matches none.
 std::vector<BackendCard> select(const std::vector<BackendCard>& cards, const std::vector<std::string>& patterns);

@@ -4,11 +4,27 @@
 
 #include <filesystem>
 
-#include "harness/loaders/peers/interfaces.hpp"
+#include "harness/loaders/peers/peer.hpp"
 #include "harness/loaders/plugin_v2.hpp"
 #include "harness/usage_error.hpp"
 
 namespace rnntlab::harness {
+
+namespace {
+
+struct Interface {
+  const char* symbol;
+  api::Kernels (*load)(const Library&, const api::KernelInfo&);
+};
+
+constexpr Interface kInterfaces[] = {{kPluginV2Entry, load_plugin_v2},
+                                     {"run_warp_rnnt", load_warp_rnnt},
+                                     {"run_warp_rnnt_gather", load_warp_rnnt},
+                                     {"run_warp_rnnt_compact", load_warp_rnnt},
+                                     {"compute_rnnt_loss", load_warp_transducer},
+                                     {"compute_ctc_loss", load_warp_ctc}};
+
+}  // namespace
 
 Library::Library(std::string path) : path_(std::move(path)) {
   if (!std::filesystem::is_regular_file(path_)) throw UsageError("--load {}: there is no such file", path_);
@@ -43,11 +59,21 @@ api::Kernels load_library(const std::string& argument, Grade grade) {
                      argument);
   }
 
-  if (library.has(kPluginV2Entry)) return load_plugin_v2(library, name, grade);
-  api::Kernels kernels = load_v1_interface(library, name, grade);
-  if (!kernels.empty()) return kernels;
-  throw UsageError("--load {}: exports none of {}, {}; is its function extern \"C\" and visible?", library.path(),
-                   v1_interface_symbols(), kPluginV2Entry);
+  api::KernelInfo base;
+  base.name = name;
+  base.grade = grade;
+  std::string symbols;
+  for (const Interface& interface : kInterfaces) {
+    if (library.has(interface.symbol)) return interface.load(library, base);
+    symbols += (symbols.empty() ? "" : ", ") + std::string(interface.symbol);
+  }
+  if (library.has("rnntlab_plugin_entry")) {
+    throw UsageError(
+        "--load {}: is a plugin of version 1, which no longer loads; CHANGELOG.md shows how to move it to "
+        "rnntlab/plugin_v2.h",
+        library.path());
+  }
+  throw UsageError("--load {}: exports none of {}; is its function extern \"C\" and visible?", library.path(), symbols);
 }
 
 }  // namespace rnntlab::harness

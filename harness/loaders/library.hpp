@@ -29,16 +29,6 @@ class Library {
   void* handle_;
 };
 
-/// The members of a plugin's set, which has a bit for each value of the enumeration.
-template <class Enum>
-std::vector<Enum> members_of(std::uint32_t set) {
-  std::vector<Enum> members;
-  for (std::size_t i = 0; i < kNames<Enum>.size(); ++i) {
-    if ((set >> i & 1U) != 0) members.push_back(static_cast<Enum>(i));
-  }
-  return members;
-}
-
 /// The file that "[NAME=]LIBRARY.so" names.
 std::string library_path(const std::string& argument);
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "api/c_edge.hpp"
-#include "api/v1/conversions.hpp"
+#include "api/sized.hpp"
 #include "harness/cases/op.hpp"
+#include "harness/loaders/catalogue.hpp"
 #include "harness/run/device.hpp"
 #include "harness/usage_error.hpp"
 #include "rnntlab/plugin_v2.h"
@@ -114,17 +114,19 @@ api::KernelInfo read_kernel_info(const rnntlab_kernel_v2& kernel) {
                        &operation,
                        static_cast<DeviceKind>(kernel.device),
                        {kernel.layout == nullptr ? operation.layouts.front().name : kernel.layout},
-                       members_of<ElementType>(kernel.element_types),
+                       {},
                        {},
                        static_cast<Grade>(kernel.grade),
                        (kernel.features | kCostsOnly | kForwardBackward) & ~kAligns};
+  for (std::size_t type = 0; type < kNames<ElementType>.size(); ++type) {
+    if ((kernel.element_types >> type & 1U) != 0) info.element_types.push_back(static_cast<ElementType>(type));
+  }
   require_valid(api::index_named(operation.layouts, info.layouts.front()) >= 0, "layout");
   require_valid(is_known(info.device), "device");
   require_valid(is_known(info.grade), "grade");
   require_valid(!info.element_types.empty(), "element_types");
-  for (const auto& [feature, option] : v1::kOptionFeatures) {
-    require_valid(!info.has(feature), "features", fmt::format(": list '{}' among its options instead", option));
-  }
+  require_valid((info.features & ~known_features()) == 0, "features",
+                ": an option, such as 'clamp', goes in 'options'");
   for (const char* const* option = kernel.options; option != nullptr && *option != nullptr; ++option) {
     require_valid(names_an_option(operation, *option), "options", fmt::format(": {} has no '{}'", op->name(), *option));
     info.options.emplace_back(*option);
@@ -134,7 +136,7 @@ api::KernelInfo read_kernel_info(const rnntlab_kernel_v2& kernel) {
 
 }  // namespace
 
-api::Kernels load_plugin_v2(const Library& library, const std::string& prefix, Grade grade) {
+api::Kernels load_plugin_v2(const Library& library, const api::KernelInfo& base) {
   const rnntlab_plugin_v2* plugin = library.function<const rnntlab_plugin_v2*()>(kPluginV2Entry)();
   api::Kernels kernels;
   std::string part = "its rnntlab_plugin_v2:";
@@ -148,8 +150,8 @@ api::Kernels load_plugin_v2(const Library& library, const std::string& prefix, G
       part = fmt::format("kernel {}", kernels.size());
       const rnntlab_kernel_v2& kernel = api::sized(*reinterpret_cast<const rnntlab_kernel_v2*>(next));
       api::KernelInfo info = read_kernel_info(kernel);
-      info.name = prefix + "-" + info.name;
-      info.grade = std::max(grade, info.grade);
+      info.name = base.name + "-" + info.name;
+      info.grade = std::max(base.grade, info.grade);
       kernels.push_back(std::make_unique<PluginKernel>(std::move(info), kernel));
     }
   } catch (const api::BadArgument& error) {

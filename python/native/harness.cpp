@@ -70,10 +70,8 @@ api::KernelInfo describe(nb::handle kernel, Grade grade) {
   }
   info.options.push_back(fmt::format("input={}", name_of(named<InputKind>(kernel.attr("input")))));
   for (const nb::handle type : kernel.attr("dtypes")) info.element_types.push_back(named<ElementType>(type));
-  const auto names = harness::feature_names();
-  for (const nb::handle feature : kernel.attr("features")) {
-    info.features |= 1U << (std::find(names.begin(), names.end(), nb::cast<std::string>(feature)) - names.begin());
-  }
+  for (const nb::handle feature : kernel.attr("features"))
+    info.features |= harness::feature_named(nb::cast<std::string>(feature));
   return info;
 }
 
@@ -121,10 +119,7 @@ class PythonBackend final : public harness::AllocatingKernel {
     const auto declared = nb::cast<std::vector<std::string>>(kernel_.attr("optional_inputs"));
     for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
       const api::TensorInfo& tensor = call.operation().tensors[i];
-      const bool has_own_size = std::ranges::any_of(call.layout().axes[i], [&](api::Axis axis) {
-        return axis.size != api::Axis::kConstant && call.operation().sizes[axis.size].is_optional;
-      });
-      if (tensor.role == api::Role::kOptionalInput && has_own_size && call.elements(i) > 0 &&
+      if (tensor.role == api::Role::kOptionalInput && call.has_optional_size(i) && call.elements(i) > 0 &&
           std::ranges::count(declared, tensor.name) == 0) {
         return {StatusCode::kUnsupported, "does not take " + tensor.name};
       }
@@ -173,7 +168,7 @@ class PythonBackend final : public harness::AllocatingKernel {
     } catch (const nb::python_error& error) {
       const nb::object trace = error.traceback();
       if (nb::cast<bool>(kernel_.attr("is_refusal")(error.value(), trace ? trace : nb::none())))
-        throw Refusal(summary_of(error));
+        throw api::Refusal(summary_of(error));
       throw std::runtime_error(
           nb::cast<std::string>(kernel_.attr("describe_error")(error.value(), trace ? trace : nb::none())));
     }

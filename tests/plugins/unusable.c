@@ -1,11 +1,8 @@
-/* Built three times: as a plugin from a later release, as half of a peer's interface, and as no interface at all. */
-#include "rnntlab/plugin.h"
+/* Built three times: as a plugin of version 1, as half of a peer's interface, and as no interface at all. */
+#include "rnntlab/export.h"
 
-#if defined(FUTURE)
-const rnntlab_plugin* rnntlab_plugin_entry(void) {
-  static const rnntlab_plugin plugin = {RNNTLAB_PLUGIN_VERSION + 1, 0, NULL};
-  return &plugin;
-}
+#if defined(FIRST_VERSION)
+RNNTLAB_API int rnntlab_plugin_entry(void) { return 0; }
 #elif defined(PARTIAL)
 RNNTLAB_API int compute_rnnt_loss(void) { return 0; }
 #else

@@ -1,26 +1,38 @@
 #pragma once
 
-#include <memory>
 #include <optional>
-#include <vector>
 
 #include "harness/loaders/library.hpp"
 #include "harness/run/device.hpp"
 #include "harness/run/outside_kernels.hpp"
-#include "rnntlab/backend.hpp"
 
-// Plugin version 1 and the peers' interfaces know only the first release's operations, so they are written against its
-// Problem and Backend.
+// What the loaders of the peers' C interfaces have in common.
 namespace rnntlab::harness {
 
-/// An outside kernel, dressed as a backend.
-class Adapter : public Backend {
+/// A call, in the types that those interfaces take.
+struct PeerArguments {
+  explicit PeerArguments(const api::Call& call);
+
+  int utterances;
+  int frames;
+  int columns;
+  int classes;
+  int blank;
+  float fastemit_lambda;
+  std::size_t gradient_bytes;
+  const void* scores;
+  void* gradients;
+  const void* labels;
+  const void* frame_lengths;
+  const void* label_lengths;
+  float* costs;
+};
+
+class Peer : public api::Kernel {
  public:
-  using Backend::Backend;
+  using Kernel::Kernel;
 
   Status availability() const override;
-  /// As UsesHostLengths::remember.
-  virtual void remember(const Batch& /*batch*/) const {}
 
  protected:
   /// What warp-ctc and warp-transducer return when they were built for the CPU alone.
@@ -33,27 +45,25 @@ class Adapter : public Backend {
   static Memory zeroed_gpu_memory();
   static void require_zero(const char* type, int status);
 
-  /// A dense float32 kernel that is named for its device.
-  static BackendInfo describe_on_device(BackendInfo base, Operation operation, DeviceKind device, InputKind input);
+  /// A dense kernel that is named for its device.
+  static api::KernelInfo describe_on_device(api::KernelInfo base, const char* operation, DeviceKind device,
+                                            InputKind input);
 
  private:
   mutable std::optional<bool> has_gpu_code_;
 };
 
-using Adapters = std::vector<std::unique_ptr<Adapter>>;
-
 template <class Kernel>
-Adapters on_both_devices(const Library& library, const BackendInfo& base) {
-  Adapters backends;
+api::Kernels on_both_devices(const Library& library, const api::KernelInfo& base) {
+  api::Kernels kernels;
   for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu})
-    backends.push_back(std::make_unique<Kernel>(library, base, device));
-  return backends;
+    kernels.push_back(std::make_unique<Kernel>(library, base, device));
+  return kernels;
 }
 
-/// Each makes the backends of one interface. `base` has the name they start with and the grade they are held to.
-Adapters load_plugin(const Library& library, const BackendInfo& base);
-Adapters load_warp_ctc(const Library& library, const BackendInfo& base);
-Adapters load_warp_rnnt(const Library& library, const BackendInfo& base);
-Adapters load_warp_transducer(const Library& library, const BackendInfo& base);
+/// Each makes the kernels of one interface. `base` has the name they start with and the grade they are held to.
+api::Kernels load_warp_ctc(const Library& library, const api::KernelInfo& base);
+api::Kernels load_warp_rnnt(const Library& library, const api::KernelInfo& base);
+api::Kernels load_warp_transducer(const Library& library, const api::KernelInfo& base);
 
 }  // namespace rnntlab::harness

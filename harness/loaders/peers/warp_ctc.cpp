@@ -11,7 +11,7 @@
 namespace rnntlab::harness {
 namespace {
 
-class WarpCtc final : public Adapter {
+class WarpCtc final : public Peer, public UsesHostLengths {
   struct Options {
     int on_gpu;
     union {
@@ -24,18 +24,18 @@ class WarpCtc final : public Adapter {
   using WorkspaceSize = int(const int*, const int*, int, int, Options, std::size_t*);
 
  public:
-  WarpCtc(const Library& library, const BackendInfo& base, DeviceKind device)
-      : Adapter(describe_on_device(base, Operation::kCtc, device, InputKind::kLogits)),
+  WarpCtc(const Library& library, const api::KernelInfo& base, DeviceKind device)
+      : Peer(describe_on_device(base, "ctc", device, InputKind::kLogits)),
         on_gpu_(device == DeviceKind::kCuda),
         compute_(library.function<Compute>("compute_ctc_loss")),
         workspace_size_(library.function<WorkspaceSize>("get_workspace_size")) {}
 
-  std::size_t workspace_bytes(const Problem& p) const override {
-    const std::vector<int> labels(p.utterances, static_cast<int>(p.columns - 1));
-    const std::vector<int> frames(p.utterances, static_cast<int>(p.frames));
+  std::size_t workspace_bytes(const api::Call& call, api::Pass /*pass*/) const override {
+    const PeerArguments p(call);
+    const std::vector<int> labels(p.utterances, p.columns - 1);
+    const std::vector<int> frames(p.utterances, p.frames);
     std::size_t bytes = 0;
-    workspace_size_(labels.data(), frames.data(), static_cast<int>(p.classes), static_cast<int>(p.utterances),
-                    options(p), &bytes);
+    workspace_size_(labels.data(), frames.data(), p.classes, p.utterances, options(call.stream, p.blank), &bytes);
     return bytes;
   }
 
@@ -58,32 +58,33 @@ class WarpCtc final : public Adapter {
     const int one = 1;
     float cost = 0;
     return compute_(memory.get(), nullptr, &zero, &zero, &one, 2, 1, &cost, memory.get() + kProbeBytes / 2,
-                    options({})) != kPeerExecutionFailed;
+                    options(nullptr, 0)) != kPeerExecutionFailed;
   }
 
-  Options options(const Problem& problem) const {
+  Options options(void* stream, int blank) const {
     Options result{};
     result.on_gpu = on_gpu_ ? 1 : 0;
-    result.stream = problem.stream;
+    result.stream = stream;
     if (!on_gpu_) result.threads = omp_get_max_threads();
-    result.blank = static_cast<int>(problem.blank);
+    result.blank = blank;
     return result;
   }
 
-  Status check_limits(const Problem& problem) const override {
+  Status check_limits(const api::Call& call) const override {
     constexpr std::int64_t kMostLabelsOnGpu = 639;
-    if (!on_gpu_ || problem.columns - 1 <= kMostLabelsOnGpu) return {};
+    if (!on_gpu_ || call.size("U") - 1 <= kMostLabelsOnGpu) return {};
     return {StatusCode::kUnsupported, "documents a limit of 639 labels on the GPU"};
   }
 
-  void execute(const Problem& p, Pass pass) const override {
+  void execute(const api::Call& call, api::Pass pass) const override {
+    const PeerArguments p(call);
     Device& device = device_for(info().device);
-    if (pass == Pass::kBoth) device.fill(p.gradients, 0, p.cells() * p.classes * sizeof(float), p.stream);
+    if (pass == api::Pass::kBoth) device.fill(p.gradients, 0, p.gradient_bytes, call.stream);
     std::vector<float> costs(p.utterances, NAN);
-    require_zero("ctcStatus_t", compute_(p.scores, p.gradients, labels_.data(), label_lengths_.data(),
-                                         frame_lengths_.data(), static_cast<int>(p.classes),
-                                         static_cast<int>(p.utterances), costs.data(), p.workspace, options(p)));
-    device.upload(p.costs, costs.data(), costs.size() * sizeof(float), p.stream);
+    require_zero("ctcStatus_t",
+                 compute_(p.scores, p.gradients, labels_.data(), label_lengths_.data(), frame_lengths_.data(),
+                          p.classes, p.utterances, costs.data(), call.workspace, options(call.stream, p.blank)));
+    device.upload(p.costs, costs.data(), costs.size() * sizeof(float), call.stream);
   }
 
   bool on_gpu_;
@@ -96,7 +97,7 @@ class WarpCtc final : public Adapter {
 
 }  // namespace
 
-Adapters load_warp_ctc(const Library& library, const BackendInfo& base) {
+api::Kernels load_warp_ctc(const Library& library, const api::KernelInfo& base) {
   return on_both_devices<WarpCtc>(library, base);
 }
 

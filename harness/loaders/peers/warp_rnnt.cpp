@@ -5,71 +5,77 @@
 #include <stdexcept>
 
 #include "api/arena.hpp"
+#include "api/registry.hpp"
 #include "harness/cases/batch.hpp"
+#include "harness/cases/case_call.hpp"
 #include "harness/loaders/peers/peer.hpp"
 #include "harness/run/device.hpp"
 
 namespace rnntlab::harness {
 namespace {
 
-BackendInfo describe(BackendInfo info, Layout layout, std::uint32_t features) {
+api::KernelInfo describe_layout(api::KernelInfo info, Layout layout, std::uint32_t features) {
   info.name += "-" + std::string(name_of(layout));
+  info.operation = api::find_operation("rnnt");
   info.device = DeviceKind::kCuda;
-  info.layouts = {layout};
-  info.inputs = {InputKind::kLogProbs};
+  info.layouts = {std::string(name_of(layout))};
   info.element_types = {ElementType::kFloat32};
-  info.features = kFastEmit | kUnalignedScores | features;
+  info.options = {"blank", "input=log-probs", "fastemit_lambda"};
+  info.features = kUnalignedScores | features;
   return info;
 }
 
 struct Scratch {
   core::Arena arena;
+  std::int64_t cells;
   std::int64_t counter_count;
   unsigned* counters;
   float* alphas;
   float* betas;
 
-  Scratch(const Problem& problem, void* memory)
+  Scratch(const api::Call& call, void* memory)
       : arena(memory),
-        counter_count(2 * (is_packed(problem.layout) ? problem.packed_labels + problem.utterances
-                                                     : problem.utterances * problem.columns)),
+        cells(is_packed(call) ? call.size("packed_cells") : call.size("N") * call.size("T") * call.size("U")),
+        counter_count(
+            2 * (is_packed(call) ? call.size("packed_labels") + call.size("N") : call.size("N") * call.size("U"))),
         counters(arena.take<unsigned>(counter_count)),
-        alphas(arena.take<float>(problem.cells())),
-        betas(arena.take<float>(problem.cells())) {}
+        alphas(arena.take<float>(cells)),
+        betas(arena.take<float>(cells)) {}
 
-  void zero_counters_and_gradients(const Problem& problem, void* stream) const {
+  void zero_counters_and_gradients(const PeerArguments& p, void* stream) const {
     cuda_device().fill(counters, 0, counter_count * sizeof(unsigned), stream);
-    cuda_device().fill(problem.gradients, 0, problem.cells() * problem.row_width() * sizeof(float), stream);
+    if (p.gradients != nullptr) cuda_device().fill(p.gradients, 0, p.gradient_bytes, stream);
   }
 };
 
-class Padded final : public Adapter {
+class Padded final : public Peer {
   using RunDense = int(void*, unsigned*, float*, float*, const void*, const void*, void*, float*, const void*,
                        const void*, int, int, int, int, int, float);
   using RunGather = int(void*, unsigned*, float*, float*, const void*, void*, float*, const void*, const void*, int,
                         int, int, float);
 
  public:
-  Padded(const Library& library, const BackendInfo& base, Layout layout)
-      : Adapter(describe(base, layout, kStreamOrdered)),
+  Padded(const Library& library, const api::KernelInfo& base, Layout layout)
+      : Peer(describe_layout(base, layout, kStreamOrdered)),
         run_dense_(layout == Layout::kDense ? library.function<RunDense>("run_warp_rnnt") : nullptr),
         run_gather_(layout == Layout::kGather ? library.function<RunGather>("run_warp_rnnt_gather") : nullptr) {}
 
-  std::size_t workspace_bytes(const Problem& problem) const override { return Scratch(problem, nullptr).arena.bytes(); }
+  std::size_t workspace_bytes(const api::Call& call, api::Pass /*pass*/) const override {
+    return Scratch(call, nullptr).arena.bytes();
+  }
 
  private:
-  void execute(const Problem& p, Pass /*pass*/) const override {
-    const Scratch s(p, p.workspace);
-    s.zero_counters_and_gradients(p, p.stream);
-    const auto n = static_cast<int>(p.utterances);
-    const auto t = static_cast<int>(p.frames);
-    const auto u = static_cast<int>(p.columns);
-    const int status = run_dense_ != nullptr
-                           ? run_dense_(p.stream, s.counters, s.alphas, s.betas, p.labels.data, p.scores, p.gradients,
-                                        p.costs, p.frame_lengths.data, p.label_lengths.data, n, t, u,
-                                        static_cast<int>(p.classes), static_cast<int>(p.blank), p.fastemit_lambda)
-                           : run_gather_(p.stream, s.counters, s.alphas, s.betas, p.scores, p.gradients, p.costs,
-                                         p.frame_lengths.data, p.label_lengths.data, n, t, u, p.fastemit_lambda);
+  void execute(const api::Call& call, api::Pass /*pass*/) const override {
+    const PeerArguments p(call);
+    const Scratch s(call, call.workspace);
+    s.zero_counters_and_gradients(p, call.stream);
+    const int status =
+        run_dense_ != nullptr
+            ? run_dense_(call.stream, s.counters, s.alphas, s.betas, p.labels, p.scores, p.gradients, p.costs,
+                         p.frame_lengths, p.label_lengths, p.utterances, p.frames, p.columns, p.classes, p.blank,
+                         p.fastemit_lambda)
+            : run_gather_(call.stream, s.counters, s.alphas, s.betas, p.scores, p.gradients, p.costs, p.frame_lengths,
+                          p.label_lengths, p.utterances, p.frames, p.columns, p.fastemit_lambda);
     require_zero("rnntStatus_t", status);
   }
 
@@ -79,7 +85,7 @@ class Padded final : public Adapter {
 
 /// Gather, lattice and scatter, as the PyTorch binding chains them. They take no stream, so all of this goes on the
 /// default one.
-class Compact final : public Adapter {
+class Compact final : public Peer, public UsesHostLengths {
   using Gather = void(const void*, const void*, const void*, const void*, float*, long*, const unsigned*,
                       const unsigned*, unsigned, unsigned, unsigned, unsigned, unsigned);
   using Run = void(unsigned*, float*, float*, const float*, float*, float*, const void*, const void*, const unsigned*,
@@ -96,23 +102,23 @@ class Compact final : public Adapter {
     long* label_classes;
     unsigned* tables;
 
-    CompactScratch(const Problem& problem, void* memory)
-        : Scratch(problem, memory),
-          gathered(arena.take<float>(2 * problem.cells())),
-          gathered_gradients(arena.take<float>(2 * problem.cells())),
-          label_classes(arena.take<long>(problem.cells())),
-          tables(arena.take<unsigned>(kTableCount * problem.utterances)) {}
+    CompactScratch(const api::Call& call, void* memory)
+        : Scratch(call, memory),
+          gathered(arena.take<float>(2 * cells)),
+          gathered_gradients(arena.take<float>(2 * cells)),
+          label_classes(arena.take<long>(cells)),
+          tables(arena.take<unsigned>(kTableCount * call.size("N"))) {}
   };
 
  public:
-  Compact(const Library& library, const BackendInfo& base)
-      : Adapter(describe(base, Layout::kCompact, kWeights | kCostsOnly)),
+  Compact(const Library& library, const api::KernelInfo& base)
+      : Peer(describe_layout(base, Layout::kCompact, kWeights | kCostsOnly)),
         gather_(library.function<Gather>("run_gather_for_compact")),
         run_(library.function<Run>("run_warp_rnnt_compact")),
         scatter_(library.function<Scatter>("run_scatter_grad_for_compact")) {}
 
-  std::size_t workspace_bytes(const Problem& problem) const override {
-    return CompactScratch(problem, nullptr).arena.bytes();
+  std::size_t workspace_bytes(const api::Call& call, api::Pass /*pass*/) const override {
+    return CompactScratch(call, nullptr).arena.bytes();
   }
 
   void remember(const Batch& batch) const override {
@@ -130,28 +136,27 @@ class Compact final : public Adapter {
   }
 
  private:
-  Status check_limits(const Problem& problem) const override {
-    return problem.cells() <= INT_MAX ? Status{} : Status{StatusCode::kUnsupported, "counts cells in 32 bits"};
+  Status check_limits(const api::Call& call) const override {
+    return call.size("packed_cells") <= INT_MAX ? Status{}
+                                                : Status{StatusCode::kUnsupported, "counts cells in 32 bits"};
   }
 
-  void execute(const Problem& p, Pass pass) const override {
-    const CompactScratch s(p, p.workspace);
+  void execute(const api::Call& call, api::Pass pass) const override {
+    const PeerArguments p(call);
+    const CompactScratch s(call, call.workspace);
     const auto table = [&](Table which) { return s.tables + which * p.utterances; };
-    const bool backward = pass == Pass::kBoth;
+    const bool backward = pass == api::Pass::kBoth;
     cuda_device().upload(s.tables, tables_.data(), tables_.size() * sizeof(unsigned), nullptr);
-    if (backward) {
-      s.zero_counters_and_gradients(p, nullptr);
-    } else {
-      cuda_device().fill(s.counters, 0, s.counter_count * sizeof(unsigned), nullptr);
-    }
-    gather_(p.scores, p.labels.data, p.frame_lengths.data, p.label_lengths.data, s.gathered, s.label_classes,
-            table(kFirstCells), table(kFirstLabels), p.utterances, p.frames, p.columns, p.classes, p.blank);
+    s.zero_counters_and_gradients(p, nullptr);
+    gather_(p.scores, p.labels, p.frame_lengths, p.label_lengths, s.gathered, s.label_classes, table(kFirstCells),
+            table(kFirstLabels), p.utterances, p.frames, p.columns, p.classes, p.blank);
     run_(s.counters, backward ? s.alphas : s.betas, s.betas, s.gathered, backward ? s.gathered_gradients : s.betas,
-         p.costs, p.frame_lengths.data, p.label_lengths.data, table(kFirstCells), table(kFirstLabels), p.utterances,
-         p.frames, p.columns, p.fastemit_lambda, backward);
+         p.costs, p.frame_lengths, p.label_lengths, table(kFirstCells), table(kFirstLabels), p.utterances, p.frames,
+         p.columns, p.fastemit_lambda, backward);
     if (!backward) return;
-    scatter_(p.weights != nullptr ? static_cast<const void*>(p.weights) : table(kOnes), s.gathered_gradients,
-             s.label_classes, table(kEndCells), p.gradients, p.cells(), p.utterances, p.classes, p.blank);
+    const void* weights = call.tensor("weights").data;
+    scatter_(weights != nullptr ? weights : table(kOnes), s.gathered_gradients, s.label_classes, table(kEndCells),
+             p.gradients, s.cells, p.utterances, p.classes, p.blank);
   }
 
   Gather* gather_;
@@ -162,12 +167,12 @@ class Compact final : public Adapter {
 
 }  // namespace
 
-Adapters load_warp_rnnt(const Library& library, const BackendInfo& base) {
-  Adapters backends;
-  if (library.has("run_warp_rnnt")) backends.push_back(std::make_unique<Padded>(library, base, Layout::kDense));
-  if (library.has("run_warp_rnnt_gather")) backends.push_back(std::make_unique<Padded>(library, base, Layout::kGather));
-  if (library.has("run_warp_rnnt_compact")) backends.push_back(std::make_unique<Compact>(library, base));
-  return backends;
+api::Kernels load_warp_rnnt(const Library& library, const api::KernelInfo& base) {
+  api::Kernels kernels;
+  if (library.has("run_warp_rnnt")) kernels.push_back(std::make_unique<Padded>(library, base, Layout::kDense));
+  if (library.has("run_warp_rnnt_gather")) kernels.push_back(std::make_unique<Padded>(library, base, Layout::kGather));
+  if (library.has("run_warp_rnnt_compact")) kernels.push_back(std::make_unique<Compact>(library, base));
+  return kernels;
 }
 
 }  // namespace rnntlab::harness

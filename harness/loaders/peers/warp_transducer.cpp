@@ -30,7 +30,7 @@ using WorkspaceSize = int(int, int, int, bool, std::size_t*, std::size_t);
 
 /// No symbol tells a fork from the original, so this runs one frame and one label on the CPU, with a lambda of 1. The
 /// label's gradient is then -2 with FastEmit and -1 without, and the cost is 4 if it is scaled too and 2 if not.
-std::uint32_t find_fastemit_features(Compute* compute, WorkspaceSize* workspace_size) {
+api::KernelInfo with_fastemit_if_found(api::KernelInfo info, Compute* compute, WorkspaceSize* workspace_size) {
   const std::array<float, 4> log_probs{-1, -1, -1, -1};
   std::array<float, 4> gradients{};
   const int one = 1;
@@ -40,8 +40,10 @@ std::uint32_t find_fastemit_features(Compute* compute, WorkspaceSize* workspace_
   std::vector<float> workspace(bytes / sizeof(float) + 1);
   const int status = compute(log_probs.data(), gradients.data(), &one, &one, &one, 2, 1, &cost, workspace.data(),
                              {0, static_cast<unsigned>(omp_get_max_threads()), nullptr, 0, 1, 2, true, 1});
-  if (status != 0 || std::abs(gradients[1] + 2) > 0.25F) return 0;
-  return kFastEmit | (cost > 3 ? kFastEmitScalesCost : 0U);
+  if (status != 0 || std::abs(gradients[1] + 2) > 0.25F) return info;
+  info.options.emplace_back("fastemit_lambda");
+  if (cost > 3) info.features |= kFastEmitScalesCost;
+  return info;
 }
 
 WorkspaceSize* workspace_size_of(const Library& library) {
@@ -49,19 +51,19 @@ WorkspaceSize* workspace_size_of(const Library& library) {
   return library.function<WorkspaceSize>(library.has(kPaddlesName) ? kPaddlesName : "get_workspace_size");
 }
 
-class WarpTransducer final : public Adapter {
+class WarpTransducer final : public Peer {
  public:
-  WarpTransducer(const Library& library, const BackendInfo& base, DeviceKind device)
-      : Adapter(describe_on_device(base, Operation::kRnnt, device,
-                                   device == DeviceKind::kCuda ? InputKind::kLogits : InputKind::kLogProbs)),
+  WarpTransducer(const Library& library, const api::KernelInfo& base, DeviceKind device)
+      : Peer(describe_on_device(base, "rnnt", device,
+                                device == DeviceKind::kCuda ? InputKind::kLogits : InputKind::kLogProbs)),
         on_gpu_(device == DeviceKind::kCuda),
         compute_(library.function<Compute>("compute_rnnt_loss")),
         workspace_size_(workspace_size_of(library)) {}
 
-  std::size_t workspace_bytes(const Problem& p) const override {
+  std::size_t workspace_bytes(const api::Call& call, api::Pass /*pass*/) const override {
+    const PeerArguments p(call);
     std::size_t bytes = 0;
-    workspace_size_(static_cast<int>(p.frames), static_cast<int>(p.columns), static_cast<int>(p.utterances), on_gpu_,
-                    &bytes, sizeof(float));
+    workspace_size_(p.frames, p.columns, p.utterances, on_gpu_, &bytes, sizeof(float));
     return bytes;
   }
 
@@ -78,26 +80,21 @@ class WarpTransducer final : public Adapter {
                     {1, 0, nullptr, 0, 1, 1, true, 0}) != kPeerExecutionFailed;
   }
 
-  void execute(const Problem& p, Pass pass) const override {
+  void execute(const api::Call& call, api::Pass pass) const override {
+    const PeerArguments p(call);
     Device& device = device_for(info().device);
     // Its PyTorch binding passes zeros. The GPU code clears the gradient again by itself, so once is enough there.
-    if (!on_gpu_ && pass == Pass::kBoth) device.fill(p.gradients, 0, p.cells() * p.classes * sizeof(float), nullptr);
+    if (!on_gpu_ && pass == api::Pass::kBoth) device.fill(p.gradients, 0, p.gradient_bytes, nullptr);
     std::vector<float> costs(p.utterances, NAN);
-    const Options options{on_gpu_ ? 1 : 0,
-                          static_cast<unsigned>(omp_get_max_threads()),
-                          p.stream,
-                          static_cast<int>(p.blank),
-                          static_cast<int>(p.frames),
-                          static_cast<int>(p.columns),
-                          true,
-                          p.fastemit_lambda};
+    const Options options{
+        on_gpu_ ? 1 : 0,  static_cast<unsigned>(omp_get_max_threads()), call.stream, p.blank, p.frames, p.columns, true,
+        p.fastemit_lambda};
     // It refuses null labels even when there are none.
-    const void* labels = p.labels.data != nullptr ? p.labels.data : p.label_lengths.data;
-    const int status =
-        compute_(p.scores, p.gradients, labels, p.label_lengths.data, p.frame_lengths.data, static_cast<int>(p.classes),
-                 static_cast<int>(p.utterances), costs.data(), p.workspace, options);
+    const void* labels = p.labels != nullptr ? p.labels : p.label_lengths;
+    const int status = compute_(p.scores, p.gradients, labels, p.label_lengths, p.frame_lengths, p.classes,
+                                p.utterances, costs.data(), call.workspace, options);
     require_zero("rnntStatus_t", status);
-    device.upload(p.costs, costs.data(), costs.size() * sizeof(float), p.stream);
+    device.upload(p.costs, costs.data(), costs.size() * sizeof(float), call.stream);
   }
 
   bool on_gpu_;
@@ -107,11 +104,10 @@ class WarpTransducer final : public Adapter {
 
 }  // namespace
 
-Adapters load_warp_transducer(const Library& library, const BackendInfo& base) {
-  BackendInfo info = base;
+api::Kernels load_warp_transducer(const Library& library, const api::KernelInfo& base) {
   WorkspaceSize* const workspace_size = workspace_size_of(library);
-  info.features = find_fastemit_features(library.function<Compute>("compute_rnnt_loss"), workspace_size);
-  return on_both_devices<WarpTransducer>(library, info);
+  return on_both_devices<WarpTransducer>(
+      library, with_fastemit_if_found(base, library.function<Compute>("compute_rnnt_loss"), workspace_size));
 }
 
 }  // namespace rnntlab::harness
