@@ -164,6 +164,49 @@ TEST_F(GeneralCall, NamesTheArgumentThatDoesNotFit) {
   EXPECT_EQ(Call("cpu-dense", "compact").run(7).message, "pass: expected 0 to 3, got 7");
 }
 
+TEST_F(GeneralCall, RefusesAStructOfAnUnknownSizeOrWithAnUnknownField) {
+  struct {
+    rnntlab_call known;
+    std::int64_t added;
+  } larger{};
+  const auto refusal = [&](const rnntlab_call* call) {
+    EXPECT_STREQ(rnntlab_status_text(rnntlab_call_run("cpu-dense", call, RNNTLAB_PASS_WHOLE)), "invalid argument");
+    return std::string(rnntlab_last_error());
+  };
+  EXPECT_EQ(refusal(nullptr), "call: expected a pointer, got null");
+  EXPECT_TRUE(contains(refusal(&larger.known), "struct_size: expected"));
+  larger.known.struct_size = sizeof(larger);
+  EXPECT_EQ(refusal(&larger.known), "scores: expected a tensor, got none");
+  larger.added = 1;
+  EXPECT_TRUE(contains(refusal(&larger.known), "this release does not know it"));
+}
+
+TEST(CInterface, ListsEveryBackend) {
+  EXPECT_EQ(rnntlab_backend_name(api::kernels().size() - 1), api::kernels().back()->info().name);
+  EXPECT_EQ(rnntlab_backend_name(api::kernels().size()), nullptr);
+}
+
+// Programs and plugins that were built against a release depend on all of these.
+TEST(CInterface, KeepsItsLayoutAndItsNumbers) {
+  EXPECT_EQ((std::array{offsetof(rnntlab_tensor, gradient), offsetof(rnntlab_option, list_size),
+                        offsetof(rnntlab_call, stream), offsetof(rnntlab_kernel_v2, backward)}),
+            (std::array<std::size_t, 4>{128, 40, 72, 88}));
+  const std::pair<int, int> bits[] = {{RNNTLAB_WEIGHTS, 1},
+                                      {RNNTLAB_COSTS_ONLY, 4},
+                                      {RNNTLAB_IN_PLACE, 6},
+                                      {RNNTLAB_INT64_INDICES, 7},
+                                      {RNNTLAB_UNALIGNED_SCORES, 8},
+                                      {RNNTLAB_CHECKS_INPUTS, 9},
+                                      {RNNTLAB_DETERMINISTIC, 10},
+                                      {RNNTLAB_STREAM_ORDERED, 11},
+                                      {RNNTLAB_GRAPH_SAFE, 12},
+                                      {RNNTLAB_FAST_EMIT_SCALES_COST, 13},
+                                      {RNNTLAB_STRIDES, 14},
+                                      {RNNTLAB_SURVIVES_HOSTILE_INPUT, 17},
+                                      {RNNTLAB_FLOAT32_PARAMETERS, 18}};
+  for (const auto& [feature, bit] : bits) EXPECT_EQ(feature, 1 << bit);
+}
+
 TEST_F(GeneralCall, StepsThroughArraysOfALaterReleasesLargerStructs) {
   struct Larger {
     rnntlab_option known;

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "rnntlab/problem.hpp"
+#include "api/layout.hpp"
 
 // k2 gives an utterance's lengths as the row (0, 0, labels, frames) of a *boundary*. Our calls take two arrays. Making
 // them with PyTorch's operators would take longer than a pruned loss does, so the Python package calls this.

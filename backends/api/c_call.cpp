@@ -1,15 +1,37 @@
-// The functions of rnntlab/call.h.
+// The functions of the C interface.
 #include "rnntlab/call.h"
 
 #include <set>
 
-#include "api/c_edge.hpp"
 #include "api/registry.hpp"
+#include "api/sized.hpp"
 
 namespace rnntlab::api {
 namespace {
 
 static_assert(RNNTLAB_MAX_RANK == kMaxRank);
+
+/// What rnntlab_last_error returns on this thread.
+thread_local std::string last_error;
+
+/// Turns the status of `work`, or its exception, into a C function's result.
+template <class Work>
+std::int32_t report(const Work& work) noexcept {
+  try {
+    Status status = core::catching(work);
+    last_error = std::move(status.message);
+    return static_cast<std::int32_t>(status.code);
+  } catch (const std::exception&) {  // No memory, even for a message.
+    last_error.clear();
+    return static_cast<std::int32_t>(StatusCode::kFailed);
+  }
+}
+
+template <class Pointee>
+Pointee* required(const char* argument, Pointee* pointer) {
+  if (pointer == nullptr) throw BadArgument(fmt::format("{}: expected a pointer, got null", argument));
+  return pointer;
+}
 
 /// Visits an array whose structs may be larger than this release's.
 template <class Entry, class Visit>
@@ -63,7 +85,7 @@ template <class Work>
 std::int32_t with_kernel(const char* backend, const rnntlab_call* given, std::int32_t pass, const Work& work) noexcept {
   return report([&]() -> Status {
     const Kernel* kernel = find_kernel(required("backend", backend));
-    if (kernel == nullptr) throw no_backend_called(backend);
+    if (kernel == nullptr) throw BadArgument(fmt::format("backend: none is called '{}'", backend));
     const Call call = from_c(kernel->info(), sized(*required("call", given)));
     return work(*kernel, call, pass_of(pass, call));
   });
@@ -87,3 +109,16 @@ int32_t rnntlab_call_run(const char* backend, const rnntlab_call* call, int32_t 
     return kernel.run(bound, own);
   });
 }
+
+const char* rnntlab_version() { return RNNTLAB_VERSION; }
+
+const char* rnntlab_backend_name(size_t index) {
+  return index < api::kernels().size() ? api::kernels()[index]->info().name.c_str() : nullptr;
+}
+
+const char* rnntlab_status_text(int32_t status) {
+  constexpr std::array kTexts{"ok", "invalid argument", "unsupported", "unavailable", "failed"};
+  return static_cast<std::size_t>(status) < kTexts.size() ? kTexts[status] : "unknown status";
+}
+
+const char* rnntlab_last_error() { return api::last_error.c_str(); }

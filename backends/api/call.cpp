@@ -177,6 +177,12 @@ bool Call::is_contiguous(std::size_t index) const {
   return true;
 }
 
+bool Call::has_optional_size(std::size_t index) const {
+  return std::ranges::any_of(layout_->axes[index], [&](Axis axis) {
+    return axis.size != Axis::kConstant && operation_->sizes[axis.size].is_optional;
+  });
+}
+
 ElementType Call::element_type() const {
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
     if (operation_->tensors[i].elements == Elements::kFloats) return static_cast<ElementType>(tensors_[i].type);

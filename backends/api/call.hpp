@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "api/operation.hpp"
+#include "api/phase.hpp"
 
 namespace rnntlab::api {
 
@@ -15,6 +16,12 @@ using Extents = std::array<std::int64_t, kMaxRank>;
 
 /// A name, shape or value that does not fit the operation. At the library's edge it becomes a status.
 class RNNTLAB_API BadArgument : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Thrown by a kernel that finds out only as it runs that it does not take a call.
+class RNNTLAB_API Refusal : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
@@ -78,6 +85,8 @@ class RNNTLAB_API Call {
   /// Only for a checked call. Never all 0: those of a contiguous tensor are worked out.
   Extents strides(std::size_t index) const;
   bool is_contiguous(std::size_t index) const;
+  /// Whether one of its axes is a size that the call may leave out.
+  bool has_optional_size(std::size_t index) const;
 
   /// The type of the tensors that hold Elements::kFloats.
   ElementType element_type() const;

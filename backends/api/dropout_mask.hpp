@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "rnntlab/backend.hpp"
+#include "api/layout.hpp"
 
 // The joiner never stores its dropout's mask. The Python package asks for it here when a program reads the logits of a
 // fused loss, so that the loss and the logits have one mask.

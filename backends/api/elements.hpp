@@ -2,7 +2,7 @@
 
 #include <Eigen/Core>
 
-#include "rnntlab/problem.hpp"
+#include "api/layout.hpp"
 
 namespace rnntlab::cpu {
 

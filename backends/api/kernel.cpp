@@ -132,10 +132,7 @@ Status check_buffers(const Call& call, Pass pass) {
   for (std::size_t i = 0; i < call.operation().tensors.size(); ++i) {
     const TensorInfo& info = call.operation().tensors[i];
     const Tensor& tensor = call.tensor_at(i);
-    const bool has_optional_size = std::ranges::any_of(call.layout().axes[i], [&](Axis axis) {
-      return axis.size != Axis::kConstant && call.operation().sizes[axis.size].is_optional;
-    });
-    const bool is_used = info.role == Role::kInput || has_optional_size ||
+    const bool is_used = info.role == Role::kInput || call.has_optional_size(i) ||
                          (info.role == Role::kAlignment && pass == Pass::kAlign) ||
                          (info.role == Role::kCosts && pass != Pass::kAlign && pass != Pass::kBackward);
     Status status = core::check_pointer(info.name, tensor.data, size_of(tensor.type), is_used && call.elements(i) > 0);

@@ -26,7 +26,7 @@ struct KernelInfo {
   /// left at its default.
   std::vector<std::string> options;
   Grade grade = Grade::kFloat32;
-  std::uint32_t features = 0;  ///< Of Feature. Those that stand for an option are not read here.
+  std::uint32_t features = 0;  ///< Of Feature.
 
   /// A kernel that works in chunks may let its workspace grow to this many bytes, however small its lattices are.
   std::size_t workspace_budget = 0;

@@ -6,7 +6,8 @@
 #include <optional>
 #include <string_view>
 
-#include "rnntlab/backend.hpp"
+#include "api/features.hpp"
+#include "api/layout.hpp"
 
 // How the enumerations are spelled in messages, flags and files. Stored files depend on these words.
 namespace rnntlab {

@@ -1,7 +1,17 @@
 #pragma once
 
 #include "api/nvtx_range.hpp"
-#include "rnntlab/problem.hpp"
+
+namespace rnntlab {
+
+/// Told on the calling thread as each phase of a run is about to be queued, so that a profiler can time it.
+class PhaseObserver {
+ public:
+  virtual ~PhaseObserver() = default;
+  virtual void begin_phase(const char* name) = 0;
+};
+
+}  // namespace rnntlab
 
 namespace rnntlab::core {
 

@@ -11,7 +11,6 @@
 
 #include "api/call.hpp"
 #include "api/names.hpp"
-#include "rnntlab/backend.hpp"
 
 // The pieces that argument checks are made of. Every refusal names the argument, what was expected and what came.
 namespace rnntlab::core {
@@ -39,16 +38,6 @@ Status check_known(std::string_view argument, Enum value) {
   return check_range(argument, static_cast<std::int64_t>(value), 0, std::ssize(kNames<Enum>) - 1);
 }
 
-inline Status check_non_negative(std::string_view argument, float value) {
-  return std::isfinite(value) && value >= 0 ? Status{} : invalid(argument, "a finite number, 0 or more", value);
-}
-
-/// The cells of a padded batch of lattices, or the most that a packed one could have, must be countable.
-inline Status check_countable(std::int64_t utterances, std::int64_t frames, std::int64_t columns) {
-  const double cells = static_cast<double>(utterances) * static_cast<double>(frames) * static_cast<double>(columns);
-  return cells < 0x1p63 ? Status{} : invalid("utterances * frames * columns", "less than 2^63", cells);
-}
-
 inline Status check_pointer(std::string_view argument, const void* pointer, std::size_t alignment, bool required) {
   if (pointer == nullptr) return required ? invalid(argument, "a buffer", "null") : Status{};
   if (reinterpret_cast<std::uintptr_t>(pointer) % alignment == 0) return {};
@@ -72,7 +61,7 @@ Status catching(const Call& call) {
     return call();
   } catch (const api::BadArgument& error) {
     return {StatusCode::kInvalidArgument, error.what()};
-  } catch (const Refusal& refusal) {
+  } catch (const api::Refusal& refusal) {
     return {StatusCode::kUnsupported, refusal.what()};
   } catch (const std::exception& error) {
     return {StatusCode::kFailed, error.what()};

@@ -15,6 +15,16 @@
 namespace rnntlab::compat {
 namespace {
 
+Status check_non_negative(std::string_view argument, float value) {
+  return std::isfinite(value) && value >= 0 ? Status{} : core::invalid(argument, "a finite number, 0 or more", value);
+}
+
+/// The cells of a padded batch of lattices, or the most that a packed one could have, must be countable.
+Status check_countable(std::int64_t utterances, std::int64_t frames, std::int64_t columns) {
+  const double cells = static_cast<double>(utterances) * static_cast<double>(frames) * static_cast<double>(columns);
+  return cells < 0x1p63 ? Status{} : core::invalid("utterances * frames * columns", "less than 2^63", cells);
+}
+
 thread_local std::array<char, 512> last_error{};
 
 template <class Call>
@@ -65,7 +75,7 @@ core::LatticeProblem describe(Layout layout, std::int64_t utterances, std::int64
   require(core::first_failure(
       {core::check_range("utterances", utterances, 1, kMaxExtent), core::check_range("frames", frames, 1, kMaxExtent),
        core::check_range("columns", columns, 1, kMaxExtent), core::check_range("classes", classes, 1, kMaxExtent),
-       core::check_range("blank", blank, 0, classes - 1), core::check_countable(utterances, frames, columns)}));
+       core::check_range("blank", blank, 0, classes - 1), check_countable(utterances, frames, columns)}));
   core::LatticeProblem problem;
   problem.layout = layout;
   problem.input = InputKind::kLogProbs;
@@ -102,7 +112,7 @@ void run(core::LatticeProblem problem, const Tensors& tensors, float fastemit_la
   problem.frame_lengths.data = tensors.frame_lengths;
   problem.label_lengths.data = tensors.label_lengths;
   problem.stream = stream;
-  require(core::check_non_negative("fastemit_lambda", fastemit_lambda));
+  require(check_non_negative("fastemit_lambda", fastemit_lambda));
   require_buffers({{"log_probs", tensors.log_probs}, {"xn", tensors.frame_lengths}, {"yn", tensors.label_lengths}});
   if (!is_gathered(problem.layout) && problem.columns > 1) require_buffers({{"labels", problem.labels.data}});
   require_buffers({{"betas", tensors.betas}, {"costs", tensors.costs}});

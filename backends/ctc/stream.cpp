@@ -5,8 +5,8 @@
 #include <map>
 #include <vector>
 
-#include "api/c_edge.hpp"
 #include "api/registry.hpp"
+#include "api/sized.hpp"
 #include "ctc/aligner.hpp"
 #include "ctc/description.hpp"
 #include "lattice/labels.hpp"

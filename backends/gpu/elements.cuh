@@ -3,7 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include "rnntlab/problem.hpp"
+#include "api/layout.hpp"
 
 namespace rnntlab::cuda {
 

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "api/count.hpp"
+#include "api/layout.hpp"
 #include "joiner/tuning.hpp"
-#include "rnntlab/problem.hpp"
 #include "rnntlab/status.hpp"
 #include "transducer/variant.hpp"
 

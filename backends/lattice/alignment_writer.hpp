@@ -1,7 +1,7 @@
 #pragma once
 
+#include "api/layout.hpp"
 #include "lattice/log_score.hpp"
-#include "rnntlab/problem.hpp"
 
 namespace rnntlab::core {
 

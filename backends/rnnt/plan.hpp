@@ -1,9 +1,9 @@
 #pragma once
 
+#include "api/layout.hpp"
 #include "lattice/batch_index.hpp"
 #include "lattice/outputs.hpp"
 #include "rnnt/workspace.hpp"
-#include "rnntlab/backend.hpp"
 
 namespace rnntlab::core {
 

@@ -4,10 +4,10 @@
 #include <cstdint>
 
 #include "api/arena.hpp"
+#include "api/layout.hpp"
 #include "lattice/arcs.hpp"
 #include "lattice/batch_index.hpp"
 #include "lattice/diagonals.hpp"
-#include "rnntlab/backend.hpp"
 
 namespace rnntlab::core {
 

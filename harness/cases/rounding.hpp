@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rnntlab/problem.hpp"
+#include "api/layout.hpp"
 
 namespace rnntlab::harness {
 

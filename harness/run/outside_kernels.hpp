@@ -6,10 +6,6 @@
 // What some outside kernels need of the harness, beyond a call.
 namespace rnntlab::harness {
 
-/// Features that only the harness asks about. They follow those of `Feature`, and have names in `feature_names`.
-constexpr auto kFloat32Parameters = static_cast<Feature>(1U << 18U);
-constexpr auto kOptionalBias = static_cast<Feature>(1U << 19U);
-
 /// The ways, other than one forward and one backward, in which autograd calls a loss.
 enum class AutogradCall {
   kNoGradient,

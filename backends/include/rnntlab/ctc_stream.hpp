@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "rnntlab/backend.hpp"
+#include "rnntlab/types.hpp"
 
 namespace rnntlab {
 

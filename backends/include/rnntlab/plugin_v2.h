@@ -1,5 +1,5 @@
-/* Version 2 of the interface by which a library offers its kernels to `rnntlab --load`. It serves every operation, and
- * has the forward and the backward apart. A plugin exports one function, and need not link to librnntlab.
+/* How a library offers its kernels to `rnntlab --load`, for any operation. A plugin exports one function, and need not
+ * link to librnntlab.
  *
  * Zero each struct, set its struct_size to its sizeof, and fill in what applies. Later releases only add fields at the
  * end, and 0 will be their default.
@@ -10,11 +10,31 @@
 #pragma once
 
 #include "rnntlab/call.h"
-#include "rnntlab/plugin.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+enum { RNNTLAB_CPU = 0, RNNTLAB_CUDA = 1 };
+enum { RNNTLAB_GRADE_FLOAT32 = 0, RNNTLAB_GRADE_STRICT = 1 };
+
+/* A kernel is given only calls whose features it has, and is held to the properties that it claims. */
+enum {
+  RNNTLAB_WEIGHTS = 1 << 1,
+  RNNTLAB_COSTS_ONLY = 1 << 4, /* Every plugin has this, since it has a forward. */
+  RNNTLAB_IN_PLACE = 1 << 6,   /* A gradient may be its input's own buffer. */
+  RNNTLAB_INT64_INDICES = 1 << 7,
+  RNNTLAB_UNALIGNED_SCORES = 1 << 8, /* Inputs and gradients need not start on a 16-byte boundary. */
+  RNNTLAB_CHECKS_INPUTS = 1 << 9,    /* It survives bad lengths, labels and scores, and writes statuses. */
+  RNNTLAB_DETERMINISTIC = 1 << 10,
+  RNNTLAB_STREAM_ORDERED = 1 << 11, /* All its work goes on the call's stream. */
+  RNNTLAB_GRAPH_SAFE = 1 << 12,
+  RNNTLAB_FAST_EMIT_SCALES_COST = 1 << 13, /* It reports (1 + lambda) times the cost, as NeMo does. */
+  RNNTLAB_STRIDES = 1 << 14,
+  /* Padding may hold anything, and a NaN or +inf score harms only its own utterance. CHECKS_INPUTS implies it. */
+  RNNTLAB_SURVIVES_HOSTILE_INPUT = 1 << 17,
+  RNNTLAB_FLOAT32_PARAMETERS = 1 << 18 /* A weight and a bias may be float32 beside 16-bit states. */
+};
 
 typedef struct rnntlab_kernel_v2 {
   size_t struct_size;
@@ -24,8 +44,7 @@ typedef struct rnntlab_kernel_v2 {
   int32_t device;         /* RNNTLAB_CPU or RNNTLAB_CUDA: where every buffer of its calls lives */
   int32_t grade;          /* RNNTLAB_GRADE_FLOAT32 or RNNTLAB_GRADE_STRICT */
   uint32_t element_types; /* A set: 1 << RNNTLAB_TYPE_F32, ... */
-  /* As in version 1, without the four that stand for an option, such as RNNTLAB_CLAMP. Those go in `options`. */
-  uint32_t features;
+  uint32_t features;      /* A set: RNNTLAB_WEIGHTS | ... */
   /* The options that it takes, such as "blank", or single values of a choice, such as "input=log-probs". The list ends
    * with null. Every other option is left at its default. */
   const char* const* options;
@@ -49,8 +68,7 @@ typedef struct rnntlab_plugin_v2 {
   const rnntlab_kernel_v2* kernels;
 } rnntlab_plugin_v2;
 
-/* The plugin defines this. What it returns must last as long as the library is loaded. A library may also define
- * version 1's entry, for older releases; this one then takes its place. */
+/* The plugin defines this. What it returns must last as long as the library is loaded. */
 RNNTLAB_API const rnntlab_plugin_v2* rnntlab_plugin_v2_entry(void);
 
 #ifdef __cplusplus
