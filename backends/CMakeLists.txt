@@ -3,19 +3,15 @@ set_target_properties(rnntlab_headers PROPERTIES EXPORT_NAME headers)
 target_include_directories(rnntlab_headers INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-set(lattice_operations rnnt ctc)
-list(TRANSFORM lattice_operations APPEND /*.cpp OUTPUT_VARIABLE patterns)
-# These share the code of transducer/, and are compiled as one unit with it.
-set(transducer_folders transducer tdt pruned simple ranges transcripts)
-list(TRANSFORM transducer_folders APPEND /*.cpp OUTPUT_VARIABLE transducer_patterns)
-rnntlab_find_sources(host_sources api/*.cpp lattice/*.cpp ${patterns} ${transducer_patterns})
-list(FILTER host_sources EXCLUDE REGEX "/cuda/")
+rnntlab_find_sources(host_sources api/*.cpp batch/*.cpp lattice/*.cpp ops/*.cpp)
+list(FILTER host_sources EXCLUDE REGEX "/cuda/|^ops/joiner/")
 add_library(rnntlab SHARED ${host_sources})
 rnntlab_compile_by_folder(rnntlab)
-rnntlab_compile_together(rnntlab_calls api/*.cpp lattice/*.cpp rnnt/description.cpp)
-rnntlab_compile_together(rnntlab_transducer ${transducer_patterns} ctc/description.cpp joiner/operation.cpp)
+rnntlab_compile_together(rnntlab_calls api/*.cpp batch/description.cpp ops/rnnt/description.cpp)
+rnntlab_compile_together(rnntlab_transducer batch/boundary.cpp batch/check.cpp lattice/general/*.cpp ops/ctc/description.cpp
+  ops/joiner/operation.cpp ops/pruned/*.cpp ops/ranges/*.cpp ops/simple/*.cpp ops/tdt/*.cpp)
 # GCC warns of its private types when it is not a unit's main file.
-set_source_files_properties(ctc/stream.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(ops/ctc/stream.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(rnntlab::rnntlab ALIAS rnntlab)
 # A wheel cannot hold the links that a versioned name needs.
 if(NOT SKBUILD)
@@ -25,7 +21,7 @@ target_link_libraries(rnntlab PUBLIC rnntlab_headers PRIVATE rnntlab_internal fm
 target_compile_features(rnntlab INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(rnntlab PRIVATE RNNTLAB_VERSION="${PROJECT_VERSION}")
 
-add_subdirectory(joiner)
+add_subdirectory(ops/joiner)
 
 if(NOT RNNTLAB_HAS_CUDA)
   return()
@@ -39,22 +35,21 @@ target_link_libraries(rnntlab_gpu PRIVATE CUDA::cudart_static)
 target_link_libraries(rnntlab_internal INTERFACE rnntlab_gpu)
 
 # Linked into both libraries, so that libwarp_rnnt.so is one file that needs no other.
-set(shared_sources lattice/offsets.cu rnnt/cuda/flow.cu rnnt/cuda/read_scores.cu)
+set(shared_sources batch/offsets.cu ops/rnnt/cuda/flow.cu ops/rnnt/cuda/read_scores.cu)
 add_library(rnntlab_lattice OBJECT)
 rnntlab_add_kernels(rnntlab_lattice lattice_kernels ${shared_sources})
 target_link_libraries(rnntlab_lattice PRIVATE rnntlab_internal)
 
 target_sources(rnntlab PRIVATE $<TARGET_OBJECTS:rnntlab_lattice>)
 
-foreach(operation IN LISTS lattice_operations)
-  rnntlab_find_sources(kernels ${operation}/cuda/*.cu)
+foreach(operation IN ITEMS rnnt ctc)
+  rnntlab_find_sources(kernels ops/${operation}/cuda/*.cu)
   list(REMOVE_ITEM kernels ${shared_sources})
   rnntlab_add_kernels(rnntlab ${operation}_kernels ${kernels})
-  target_sources(rnntlab PRIVATE ${operation}/cuda/backend.cpp)
+  target_sources(rnntlab PRIVATE ops/${operation}/cuda/backend.cpp)
 endforeach()
 
-list(TRANSFORM transducer_folders APPEND /cuda/*.cu OUTPUT_VARIABLE patterns)
-rnntlab_find_sources(kernels ${patterns})
+rnntlab_find_sources(kernels batch/cuda/*.cu lattice/general/cuda/*.cu ops/ranges/cuda/*.cu ops/simple/cuda/*.cu)
 rnntlab_add_kernels(rnntlab transducer_kernels ${kernels})
 
 add_library(warp_rnnt SHARED $<TARGET_OBJECTS:rnntlab_lattice> compat/warp_rnnt.cpp)

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "joiner/problem.hpp"
+#include "ops/joiner/problem.hpp"
 
 // Inputs for the joiner's tests, and what the float64 reference makes of them.
 namespace rnntlab::tests::joining {

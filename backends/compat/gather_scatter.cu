@@ -1,7 +1,7 @@
+#include "batch/labels.hpp"
 #include "compat/kernels.hpp"
 #include "gpu/launch.cuh"
-#include "gpu/tuning.hpp"
-#include "lattice/labels.hpp"
+#include "gpu/tuning/constants.hpp"
 
 namespace rnntlab::compat {
 namespace {

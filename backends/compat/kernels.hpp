@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rnnt/plan.hpp"
+#include "ops/rnnt/plan.hpp"
 
 // What warp-rnnt's interface needs beyond the phases of an ordinary run.
 namespace rnntlab::compat {

@@ -1,6 +1,6 @@
 #include "compat/kernels.hpp"
 #include "lattice/row_writer.cuh"
-#include "rnnt/cuda/recursion.cuh"
+#include "ops/rnnt/cuda/recursion.cuh"
 
 namespace rnntlab::compat {
 namespace {

@@ -10,7 +10,7 @@
 #include "compat/kernels.hpp"
 #include "compat/scratch.hpp"
 #include "gpu/device.hpp"
-#include "rnnt/cuda/phases.hpp"
+#include "ops/rnnt/cuda/phases.hpp"
 
 namespace rnntlab::compat {
 namespace {

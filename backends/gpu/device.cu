@@ -5,7 +5,7 @@
 
 #include "gpu/device.hpp"
 #include "gpu/launch.cuh"
-#include "gpu/tuning.hpp"
+#include "gpu/tuning/constants.hpp"
 
 namespace rnntlab::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/tuning.hpp"
+#include "gpu/tuning/constants.hpp"
 
 // Exchanges between the lanes of a warp. Every lane of the warp must call them together.
 namespace rnntlab::cuda {

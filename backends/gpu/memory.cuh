@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "gpu/arithmetic.hpp"
-#include "gpu/tuning.hpp"
+#include "gpu/tuning/constants.hpp"
 
 // Wide and asynchronous memory accesses.
 namespace rnntlab::cuda {

@@ -2,7 +2,7 @@
 
 #include <cub/warp/warp_reduce.cuh>
 
-#include "gpu/tuning.hpp"
+#include "gpu/tuning/constants.hpp"
 
 namespace rnntlab::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "lattice/batch_index.hpp"
+#include "batch/batch_index.hpp"
 #include "lattice/scaled.hpp"
 
 // From a cell's row of scores to the probabilities of its two arcs.

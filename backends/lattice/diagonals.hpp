@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lattice/batch_index.hpp"
+#include "batch/batch_index.hpp"
 
 // The order in which a lattice is computed. Step d crosses the arcs that leave the cells with t + u = d. Alpha takes
 // the steps before a cut in the middle and beta those after it; occupancy then flows from the cut out to both corners.

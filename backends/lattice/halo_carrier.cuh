@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lattice/channel.cuh"
+#include "gpu/ptx/channel.cuh"
 #include "lattice/lane.cuh"
 
 namespace rnntlab::cuda {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lattice/problem.hpp"
+#include "batch/problem.hpp"
 #include "lattice/scaled.hpp"
 
 // What the RNN-T and CTC lattices have in common on the CPU.

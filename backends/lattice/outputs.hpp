@@ -1,8 +1,8 @@
 #pragma once
 
+#include "batch/batch_index.hpp"
+#include "batch/problem.hpp"
 #include "lattice/arcs.hpp"
-#include "lattice/batch_index.hpp"
-#include "lattice/problem.hpp"
 #include "lattice/scaled.hpp"
 
 // The conventions for costs, statuses and gradients.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gpu/grid.hpp"
-#include "gpu/tuning.hpp"
+#include "gpu/tuning/constants.hpp"
 #include "lattice/diagonals.hpp"
 
 // Which warp of a wavefront works on which chunk in which round. wavefront.cuh explains the terms. This is plain

@@ -2,10 +2,10 @@
 
 #include <concepts>
 
+#include "batch/problem.hpp"
 #include "gpu/launch.cuh"
 #include "lattice/halo_carrier.cuh"
 #include "lattice/lane.cuh"
-#include "lattice/problem.hpp"
 #include "lattice/wavefront_grid.hpp"
 
 // The wavefront runs a recursion over one lattice, in which each step of a column needs the column's own last value

@@ -4,7 +4,7 @@
 
 #include "gpu/description.hpp"
 #include "gpu/grid.hpp"
-#include "gpu/tuning.hpp"
+#include "gpu/tuning/constants.hpp"
 
 // How many warps, blocks and bytes a wavefront gets on a given GPU. wavefront.cuh explains the terms.
 namespace rnntlab::cuda {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "api/elements.hpp"
+#include "gpu/steps/for_each_row.hpp"
 #include "lattice/outputs.hpp"
-#include "rows/for_each_row.hpp"
 #include "rows/softmax.hpp"
 
 // The pass that writes a gradient with rows of V, on the CPU. write_gradients.cuh says what a Plan must have.

@@ -1,0 +1,26 @@
+#include "api/refusals.hpp"
+#include "lattice/general/cpu/device.hpp"
+#include "lattice/general/passes.hpp"
+
+namespace rnntlab::transducer {
+
+Status check_whole_lattices(const core::LatticeProblem& problem) {
+  const auto real = [](std::int64_t extent) { return static_cast<double>(extent); };
+  const double cells = real(problem.utterances) * real(problem.frames) * real(problem.columns);
+  return cells <= real(core::kMaxElements) ? Status{} : core::invalid("N * T * U", "at most 2^52", cells);
+}
+
+core::Count workspace_size(DeviceKind /*device*/, const Problem& problem, api::Pass /*pass*/) {
+  core::Arena arena(nullptr);
+  static_cast<void>(Workspace(problem, Shape(problem.variant), arena));
+  return arena.size();
+}
+
+void run_on([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pass pass) {
+#ifdef RNNTLAB_HAS_CUDA
+  if (device == DeviceKind::kCuda) return run_on_gpu(problem, pass);
+#endif
+  run_pass(cpu::OnCpu{}, problem, pass);
+}
+
+}  // namespace rnntlab::transducer

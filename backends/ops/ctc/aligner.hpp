@@ -1,0 +1,158 @@
+#pragma once
+
+#include "lattice/alignment_writer.hpp"
+#include "ops/ctc/spans.hpp"
+
+// CTC's best path, forward only and a run of frames at a time, so that a batch and a stream take the same steps. It
+// keeps two bits for each frame and column, and no scores.
+namespace rnntlab::core {
+
+/// A chunk's decisions in one column: bit i for step i's blank, and bit 8 + i for its label.
+using CtcDecisions = std::uint16_t;
+static_assert(kChunkSteps == 8);
+
+/// The best path and, beside it, the sum over paths.
+struct BestAndSum {
+  LogScore best;
+  Scaled sum;
+};
+
+template <>
+RNNTLAB_HOST_DEVICE BestAndSum zero<BestAndSum>() {
+  return {zero<LogScore>(), zero()};
+}
+
+template <>
+RNNTLAB_HOST_DEVICE BestAndSum one<BestAndSum>() {
+  return {one<LogScore>(), one()};
+}
+
+RNNTLAB_HOST_DEVICE BestAndSum operator*(BestAndSum a, BestAndSum b) { return {a.best * b.best, a.sum * b.sum}; }
+RNNTLAB_HOST_DEVICE BestAndSum renormalised(BestAndSum x) { return {x.best, renormalised(x.sum)}; }
+
+RNNTLAB_HOST_DEVICE Merged<BestAndSum> merge(BestAndSum first, BestAndSum second) {
+  const Merged<LogScore> best = merge(first.best, second.best);
+  return {{best.sum, first.sum + second.sum}, best.share};
+}
+
+RNNTLAB_HOST_DEVICE LogScore best_of(LogScore x) { return x; }
+RNNTLAB_HOST_DEVICE LogScore best_of(BestAndSum x) { return x.best; }
+
+/// The rest of a normaliser is the same on every path, and is added once at the end.
+template <class Value>
+RNNTLAB_HOST_DEVICE Value path_value(float score, Normaliser normaliser) {
+  if constexpr (std::is_same_v<Value, LogScore>) {
+    return ToShiftedScore{normaliser}(score);
+  } else {
+    return {ToShiftedScore{normaliser}(score), FromLogit{normaliser}(score)};
+  }
+}
+
+/// The state of some utterances' alignments. Value is LogScore or BestAndSum.
+template <class Value>
+struct CtcAligner {
+  Normaliser* normalisers;      ///< (N,T); null for log-probs.
+  ArcPair<Value>* states;       ///< (N,U), after the frames so far.
+  CtcDecisions* decisions;      ///< (N, chunks, U)
+  PerStep<Value>* strip_halos;  ///< (N, chunks)
+  bool* have_paths;             ///< (N)
+  std::int64_t frames;
+  std::int64_t columns;
+  std::int64_t chunks;
+
+  CtcAligner(const CtcProblem& problem, Arena& arena)
+      : frames(problem.frames), columns(problem.columns), chunks(problem.frames / kChunkSteps + 1) {
+    normalisers = problem.input == InputKind::kLogits ? arena.take<Normaliser>(problem.utterances * frames) : nullptr;
+    states = arena.take<ArcPair<Value>>(problem.utterances * columns);
+    decisions = arena.take<CtcDecisions>(problem.utterances * chunks * columns);
+    strip_halos = arena.take<PerStep<Value>>(problem.utterances * chunks);
+    have_paths = arena.take<bool>(problem.utterances);
+  }
+
+  RNNTLAB_HOST_DEVICE Normaliser normaliser(std::int64_t n, int t) const {
+    return normalisers == nullptr ? no_normaliser() : normalisers[n * frames + t];
+  }
+
+  RNNTLAB_HOST_DEVICE CtcDecisions& decisions_at(std::int64_t n, int chunk, int u) const {
+    return decisions[(n * chunks + chunk) * columns + u];
+  }
+
+  RNNTLAB_HOST_DEVICE static CtcDecisions decided(const CtcStep<Value>& step, int t) {
+    const unsigned bits =
+        (second_won(step.into_blank) ? 1U : 0U) | (second_won(step.into_label) ? 1U << kChunkSteps : 0U);
+    return static_cast<CtcDecisions>(bits << (t % kChunkSteps));
+  }
+};
+
+/// `log_normalisers` is the sum of log(inverse_sum) over the utterance's frames. The frames and the ends must already
+/// hold -1.
+template <class Value>
+RNNTLAB_HOST_DEVICE void trace_ctc(const BatchIndex& batch, const CtcAligner<Value>& aligner,
+                                   const Utterance& utterance, double log_normalisers, const AlignmentWriter& writer,
+                                   const CostWriter& costs) {
+  const std::int64_t n = utterance.index;
+  // A stream that was given no frames has never written its states.
+  const auto states = [&](int u) {
+    return utterance.frames == 0 ? ctc_start<Value>(u) : aligner.states[n * aligner.columns + u];
+  };
+  const bool bad_label = batch.has_bad_label(utterance);
+  bool bad_score = false;
+  for (int u = 0; u < utterance.columns; ++u) {
+    bad_score |= is_nan(best_of(states(u).blank)) || is_nan(best_of(states(u).label));
+  }
+  int u = utterance.columns - 1;
+  const Merged<Value> end = merge(u < 0 ? zero<Value>() : states(u).blank, u > 0 ? states(u - 1).label : zero<Value>());
+  const LogScore best = bad_score ? LogScore{NAN} : best_of(end.sum) * LogScore{log_normalisers};
+  if constexpr (std::is_same_v<Value, BestAndSum>) {
+    const Scaled total = bad_score ? not_a_number() : renormalised(end.sum.sum);
+    costs.write(n, status_of(utterance, bad_label, total), total);
+  }
+  aligner.have_paths[n] = writer.write_score(n, status_of(utterance, bad_label, best), best);
+  if (!aligner.have_paths[n]) return;
+
+  const CtcHalf forward(utterance, false);
+  bool in_label = second_won(end.share);
+  if (in_label) --u;
+  int ended = kNoLabel;  // The column whose label the trace last met.
+  for (int t = utterance.frames - 1; t >= 0 && (u > 0 || in_label); --t) {
+    const unsigned bits = aligner.decisions_at(n, t / kChunkSteps, u) >> (t % kChunkSteps);
+    if (in_label && writer.ends != nullptr && ended != u) writer.ends[utterance.first_label() + u] = t + 1;
+    if (in_label) ended = u;
+    const bool enters_label = in_label && (bits >> kChunkSteps & 1U) != 0;
+    if (enters_label) writer.out.frames[utterance.first_label() + u] = t;
+    if (in_label && !enters_label) continue;
+    in_label = (bits & 1U) != 0 && (!enters_label || forward.may_skip(batch, u));
+    if (in_label) --u;
+  }
+}
+
+/// The steps of an alignment on one device.
+template <class Value>
+struct CtcAlignerSteps {
+  /// Takes these frames; a run that begins at 0 starts afresh.
+  void (*advance)(const BatchIndex&, const CtcAligner<Value>&, const FrameRun&, void* stream);
+  void (*finish)(const BatchIndex&, const CtcAligner<Value>&, const AlignmentWriter&, const CostWriter&, void* stream);
+  void (*describe)(const BatchIndex&, const FrameRun&, const TraceNotes&, const Alignment&, const TokenSpans&,
+                   void* stream);
+  void (*keep)(const FrameRun&, const KeptScores&, void* stream);
+  /// From host memory that may be reused at once.
+  void (*upload)(void* to, const void* from, std::size_t bytes, void* stream);
+};
+
+/// What a stream takes its steps with. A build without CUDA does not define the second.
+CtcAlignerSteps<BestAndSum> cpu_stream_steps();
+CtcAlignerSteps<BestAndSum> cuda_stream_steps();
+
+inline void align_ctc(const CtcAlignerSteps<LogScore>& steps, const CtcProblem& problem) {
+  if (const Status status = check_spans(problem.spans, problem.columns > 1); !status.ok())
+    throw api::BadArgument(status.message);
+  Arena arena(problem.workspace);
+  const CtcAligner<LogScore> aligner(problem, arena);
+  const BatchIndex batch = ctc_batch_index(problem);
+  steps.advance(batch, aligner, FrameRun::of(problem), problem.stream);
+  steps.finish(batch, aligner, {problem.alignment, problem.statuses, problem.spans.ends}, {}, problem.stream);
+  steps.describe(batch, FrameRun::of(problem), {aligner.normalisers, aligner.have_paths, aligner.frames},
+                 problem.alignment, problem.spans, problem.stream);
+}
+
+}  // namespace rnntlab::core

@@ -1,0 +1,110 @@
+// The gradients, from the cells of the bands. Every sum is made in the order of the cells, whatever the threads do.
+#include "ops/joiner/cpu/plan.hpp"
+
+namespace rnntlab::joiner::cpu {
+namespace {
+
+/// Overwrites the chunk's logits.
+void compute_logit_gradients(const Plan& plan, int rows) {
+  const GradientRule rule = GradientRule::of(plan.problem);
+#pragma omp parallel for if (is_worth_threads(rows, plan.classes))
+  for (int row = 0; row < rows; ++row) {
+    const Cell cell = plan.cells[row];
+    const RowGradient gradient = rule.row(rule.results(plan.lattice, cell), 1);
+    float* values = plan.logits + std::int64_t{row} * plan.classes;
+    for (int v = 0; v < plan.classes; ++v)
+      values[v] = gradient.softmax_term(base2_logit(values[v], plan.base2_bias[v]));
+    values[plan.problem.blank] = gradient.blank;
+    const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
+    if (label != kNoLabel) values[label] = gradient.label;
+    for (int v = 0; v < plan.classes; ++v) values[v] = gradient.limited(values[v]);
+    for (int d = 0; d < plan.lattice.durations; ++d)
+      values[plan.problem.tokens() + d] = rule.duration_gradient(plan.lattice, cell, d);
+  }
+}
+
+void sum_bias(const Plan& plan, int rows) {
+  const Matrix gradients(plan.logits, rows, plan.classes);
+#pragma omp parallel for if (is_worth_threads(rows, plan.classes))
+  for (int first = 0; first < plan.classes; first += kCpuBlock) {
+    const int count = std::min(kCpuBlock, plan.classes - first);
+    double sums[kCpuBlock] = {};
+    for (int row = 0; row < rows; ++row) {
+      for (int i = 0; i < count; ++i) sums[i] += gradients(row, first + i);
+    }
+    for (int i = 0; i < count; ++i) plan.bias_sums[first + i] += static_cast<float>(sums[i]);
+  }
+}
+
+/// The threads share out the hidden values, because the rows of one frame or column all add to the same sums.
+void sum_inputs(const Plan& plan, const Matrix& hidden_gradients) {
+  Matrix encoder_sums(plan.encoder_sums, plan.lattice.frames, plan.hidden_size);
+  Matrix predictor_sums(plan.predictor_sums, plan.lattice.columns, plan.hidden_size);
+#pragma omp parallel for schedule(static) if (is_worth_threads(hidden_gradients.rows(), plan.hidden_size))
+  for (int k = 0; k < plan.hidden_size; k += kPieceSize) {
+    for (int row = 0; row < hidden_gradients.rows(); ++row) {
+      const Cell cell = plan.cells[row];
+      const Piece slopes =
+          plan.dropout.applied(derivatives(plan.problem.activation, plan.sums(cell, k)), *plan.lattice.seed, cell, k);
+      for (int i = 0; i < plan.piece_size(k); ++i) {
+        const float term = hidden_gradients(row, k + i) * slopes.at[i];
+        encoder_sums(cell.t, k + i) += term;
+        predictor_sums(cell.u, k + i) += term;
+      }
+    }
+  }
+}
+
+void add_chunk(const Plan& plan, int rows) {
+  const Problem& problem = plan.problem;
+  compute_logits(plan, rows);
+  compute_logit_gradients(plan, rows);
+  const Matrix logit_gradients(plan.logits, rows, plan.classes);
+  Matrix hidden(plan.hidden, rows, plan.hidden_size);
+  if (problem.bias_gradient != nullptr) sum_bias(plan, rows);
+  if (problem.weight_gradient != nullptr) {
+    add_product(Matrix(plan.weight_sums, plan.classes, plan.hidden_size), logit_gradients.transpose(), hidden);
+  }
+  if (!problem.wants_input_gradients()) return;
+  hidden.setZero();
+  add_product(hidden, logit_gradients, Matrix(plan.weight, plan.classes, plan.hidden_size));
+  sum_inputs(plan, hidden);
+}
+
+void add_utterance(const Plan& plan, int n) {
+  const auto list_bands = [&](const auto& add) {
+    for (int t = 0; t < plan.lattice.frame_counts[n]; ++t) {
+      const Columns band = band_of(plan, n, t);
+      for (int u = band.first; u < band.end; ++u) add(Cell{n, t, u});
+    }
+  };
+  load_utterance(plan, n);
+  in_chunks(plan, list_bands, [&](int rows) { add_chunk(plan, rows); });
+}
+
+}  // namespace
+
+void backward(const Plan& plan) {
+  const Problem& problem = plan.problem;
+  const std::int64_t encoder_size = problem.frames * problem.hidden_size;
+  const std::int64_t predictor_size = problem.columns * problem.hidden_size;
+  const std::int64_t weight_size = problem.classes * problem.hidden_size;
+  const auto write = [](const float* sums, std::int64_t count, ElementType type, void* gradient, std::int64_t first) {
+    if (gradient != nullptr) narrow(sums, count, type, gradient, first);
+  };
+  in_phase(problem, "gradients", [&] {
+    std::fill_n(plan.weight_sums, weight_size, 0.0F);
+    std::fill_n(plan.bias_sums, problem.classes, 0.0F);
+    for (int n = 0; n < problem.utterances; ++n) {
+      std::fill_n(plan.encoder_sums, encoder_size, 0.0F);
+      std::fill_n(plan.predictor_sums, predictor_size, 0.0F);
+      if (plan.lattice.live_cells(n) > 0) add_utterance(plan, n);
+      write(plan.encoder_sums, encoder_size, problem.element_type, problem.encoder_gradient, n * encoder_size);
+      write(plan.predictor_sums, predictor_size, problem.element_type, problem.predictor_gradient, n * predictor_size);
+    }
+    write(plan.weight_sums, weight_size, problem.parameter_gradient_type(), problem.weight_gradient, 0);
+    write(plan.bias_sums, problem.classes, problem.parameter_gradient_type(), problem.bias_gradient, 0);
+  });
+}
+
+}  // namespace rnntlab::joiner::cpu

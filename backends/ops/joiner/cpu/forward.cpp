@@ -1,0 +1,222 @@
+// The rounds that selection.hpp describes. Unlike a GPU's host, this code sees the doubts, and can stop early.
+#include <array>
+#include <numeric>
+#include <span>
+
+#include "ops/joiner/cpu/plan.hpp"
+#include "ops/joiner/transcripts.hpp"
+
+namespace rnntlab::joiner::cpu {
+namespace {
+
+void copy_inputs(const Plan& plan) {
+  const Problem& problem = plan.problem;
+  const Transcripts transcripts = Transcripts::of(problem);
+  for (std::int64_t n = 0; n < problem.utterances; ++n) {
+    bool is_legal = true;
+    for (int u = 0; u < plan.lattice.columns; ++u) is_legal &= transcripts.copy_label(plan.lattice, n, u);
+    bool has_legal_ranges = true;
+    for (int t = 0; problem.range_width > 0 && t < plan.lattice.frames; ++t)
+      has_legal_ranges &= transcripts.copy_range(plan.lattice, n, t);
+    transcripts.copy_lengths(plan.lattice, n, is_legal, has_legal_ranges);
+  }
+  *plan.lattice.seed = problem.dropout > 0 ? *problem.seed : 0;
+  widen(problem.weight, problem.parameter_type(), 0, problem.classes * problem.hidden_size, plan.weight);
+  round_to(problem.element_type, plan.weight, problem.classes * problem.hidden_size);
+  *plan.lattice.has_unsafe_weight = !std::all_of(plan.weight, plan.weight + problem.classes * problem.hidden_size,
+                                                 [&](float weight) { return plan.selection.is_safe_weight(weight); });
+  std::fill_n(plan.base2_bias, plan.classes, 0.0F);
+  if (problem.bias != nullptr) widen(problem.bias, problem.parameter_type(), 0, plan.classes, plan.base2_bias);
+  std::copy_n(plan.base2_bias + problem.tokens(), plan.lattice.durations, plan.lattice.duration_biases);
+  for (int v = 0; v < plan.classes; ++v)
+    plan.base2_bias[v] = v < problem.tokens() ? plan.base2_bias[v] * core::kLog2E : -INFINITY;
+}
+
+void compute_arcs(const Plan& plan, int rows) {
+  compute_logits(plan, rows);
+#pragma omp parallel for if (is_worth_threads(rows, plan.classes))
+  for (int row = 0; row < rows; ++row) {
+    float* logits = plan.logits + std::int64_t{row} * plan.classes;
+    for (int v = 0; v < plan.classes; ++v) logits[v] = base2_logit(logits[v], plan.base2_bias[v]);
+    const float* const peak = std::max_element(logits, logits + plan.classes);
+    double rest = std::isfinite(*peak) ? 0 : NAN;
+    for (int v = 0; v < plan.classes; ++v) rest += logits + v == peak ? 0 : std::exp2(logits[v] - *peak);
+    const Cell cell = plan.cells[row];
+    const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
+    store_exact(plan.lattice, plan.lattice.index(cell),
+                {logits[plan.problem.blank], label == kNoLabel ? -INFINITY : logits[label]},
+                {*peak, static_cast<float>(rest)});
+  }
+}
+
+/// Adds a cell's hidden values times some rows of the weight to `products`.
+void add_products(const Plan& plan, Cell cell, std::span<const int> classes, float* products) {
+  const Matrix weight(plan.weight, plan.classes, plan.hidden_size);
+  for (int k = 0; k < plan.hidden_size; k += kPieceSize) {
+    Piece hidden = hidden_piece(plan, cell, k);
+    round_to(plan.problem.element_type, hidden.at, kPieceSize);
+    for (std::size_t j = 0; j < classes.size(); ++j) {
+      for (int i = 0; i < plan.piece_size(k); ++i) products[j] += hidden.at[i] * weight(classes[j], k + i);
+    }
+  }
+}
+
+void bound_cell(const Plan& plan, Cell cell) {
+  const int blank = static_cast<int>(plan.problem.blank);
+  const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
+  float products[2] = {};
+  add_products(plan, cell, std::array{blank, label == kNoLabel ? blank : label}, products);
+  store_bound(plan.lattice, plan.lattice.index(cell),
+              {base2_logit(products[0], plan.base2_bias[blank]),
+               label == kNoLabel ? -INFINITY : base2_logit(products[1], plan.base2_bias[label])});
+}
+
+/// The utterance must be the one that was last loaded.
+template <class Visit>
+void for_live_cells_in_parallel(const Plan& plan, int n, const Visit& visit) {
+#pragma omp parallel for if (is_worth_threads(plan.lattice.live_cells(n), plan.hidden_size))
+  for (int t = 0; t < plan.lattice.frame_counts[n]; ++t) {
+    for (int u = 0; u <= plan.lattice.label_counts[n]; ++u) visit(Cell{n, t, u});
+  }
+}
+
+void fill_durations(const Plan& plan) {
+  const Lattice& lattice = plan.lattice;
+  std::array<int, transducer::kMaxDurations> classes{};
+  std::iota(classes.begin(), classes.end(), static_cast<int>(plan.problem.tokens()));
+  for (int n = 0; n < lattice.utterances; ++n) {
+    if (lattice.live_cells(n) == 0) continue;
+    load_utterance(plan, n);
+    for_live_cells_in_parallel(plan, n, [&](Cell cell) {
+      float* logits = lattice.duration_logits + lattice.index(cell) * lattice.durations;
+      std::fill_n(logits, lattice.durations, 0.0F);
+      add_products(plan, cell, std::span(classes).first(lattice.durations), logits);
+      for (int d = 0; d < lattice.durations; ++d) logits[d] += lattice.duration_biases[d];
+    });
+  }
+}
+
+/// Returns whether the utterance uses the bound.
+bool try_bound(const Plan& plan, int n) {
+  const Lattice& lattice = plan.lattice;
+  if (lattice.live_cells(n) == 0) return false;
+  load_utterance(plan, n);
+  const auto are_safe = [&](const float* states, std::int64_t rows) {
+    return std::all_of(states, states + rows * plan.hidden_size,
+                       [&](float state) { return plan.selection.is_safe_state(state); });
+  };
+  if (!are_safe(plan.encoder, lattice.frame_counts[n]) || !are_safe(plan.predictor, lattice.label_counts[n] + 1))
+    return false;
+  const auto list_samples = [&](const auto& add) {
+    // A small utterance repeats its samples, and two threads must not write one cell.
+    for (int ordinal = 0; ordinal < kSampleCells; ++ordinal) {
+      const Cell cell = Selection::sample(lattice, n, ordinal);
+      if (ordinal == 0 || lattice.index(cell) != lattice.index(Selection::sample(lattice, n, ordinal - 1))) add(cell);
+    }
+  };
+  in_chunks(plan, list_samples, [&](int rows) { compute_arcs(plan, rows); });
+  Selection::judge_samples(lattice, n);
+  if (!lattice.is_bounded(n)) return false;
+  for_live_cells_in_parallel(plan, n, [&](Cell cell) { bound_cell(plan, cell); });
+  return true;
+}
+
+template <class Visit>
+void for_each_live_cell(const Lattice& lattice, int n, const Visit& visit) {
+  for (int t = 0; t < lattice.frame_counts[n]; ++t) {
+    for (int u = 0; u <= lattice.label_counts[n]; ++u) visit(Cell{n, t, u});
+  }
+}
+
+Totals totals_of(const Plan& plan, int n) {
+  Totals totals{};
+  for (int t = 0; t < plan.lattice.frame_counts[n]; ++t) {
+    Tally<float> tally{};
+    for (int u = 0; u <= plan.lattice.label_counts[n]; ++u)
+      plan.selection.add_to(tally, plan.lattice, plan.lattice.index({n, t, u}));
+    const Totals own = plan.selection.in_fixed_point(tally);
+    for (int part = 0; part < Totals::kParts; ++part) totals.parts[part] += own.parts[part];
+  }
+  return totals;
+}
+
+/// Returns how many cells it computed.
+std::int64_t compute_round(const Plan& plan, int n, int round, const Totals& totals) {
+  const Lattice& lattice = plan.lattice;
+  const float threshold = plan.selection.round_threshold(lattice, n, round, totals);
+  const auto is_chosen = [&](std::int64_t index) {
+    if (!lattice.is_bounded(n)) return true;
+    return round == kLastRound ? !lattice.is_exact[index] : Selection::doubt(lattice, index) > threshold;
+  };
+  const auto list_chosen = [&](const auto& add) {
+    for_each_live_cell(lattice, n, [&](Cell cell) {
+      if (!lattice.is_kept(cell)) return store_no_arcs(lattice, lattice.index(cell));
+      if (is_chosen(lattice.index(cell))) add(cell);
+    });
+  };
+  std::int64_t computed = 0;
+  load_utterance(plan, n);
+  in_chunks(plan, list_chosen, [&](int rows) {
+    compute_arcs(plan, rows);
+    computed += rows;
+  });
+  return computed;
+}
+
+/// Returns how many cells it computed.
+std::int64_t settle_bounded_utterances(const Plan& plan) {
+  const Problem& problem = plan.problem;
+  bool has_doubt = false;
+  in_phase(problem, "bound", [&] {
+    for (int n = 0; n < problem.utterances; ++n) has_doubt |= try_bound(plan, n);
+  });
+  std::int64_t computed = 0;
+  for (int round = 0; round <= kLastRound && has_doubt; ++round) {
+    plan.lattice.solve_bounded(problem);
+    has_doubt = false;
+    in_phase(problem, "logits", [&] {
+      for (int n = 0; n < problem.utterances; ++n) {
+        if (plan.lattice.unsettled_frame_counts[n] == kSkipped) continue;
+        const Totals totals = totals_of(plan, n);
+        if (!plan.selection.is_in_doubt(totals)) {
+          plan.lattice.unsettled_frame_counts[n] = kSkipped;
+          continue;
+        }
+        has_doubt = true;
+        computed += compute_round(plan, n, round, totals);
+      }
+    });
+  }
+  return computed;
+}
+
+}  // namespace
+
+void forward(const Plan& plan, bool prepares_backward) {
+  const Problem& problem = plan.problem;
+  const Lattice& lattice = plan.lattice;
+  in_phase(problem, "prepare", [&] { copy_inputs(plan); });
+  if (lattice.durations > 0) in_phase(problem, "durations", [&] { fill_durations(plan); });
+  CellCounts counts{0, plan.selection.uses_bound() ? settle_bounded_utterances(plan) : 0, 0};
+  in_phase(problem, "logits", [&] {
+    for (int n = 0; n < problem.utterances; ++n) {
+      if (lattice.live_cells(n) > 0 && !lattice.is_bounded(n)) counts.forward += compute_round(plan, n, kLastRound, {});
+    }
+  });
+  lattice.solve(problem, prepares_backward);
+  for (int n = 0; n < problem.utterances; ++n) {
+    const UtteranceStatus status = lattice.input_statuses[n];
+    if (problem.statuses != nullptr && status != UtteranceStatus::kOk) problem.statuses[n] = status;
+    counts.live += lattice.live_cells(n);
+    if (!prepares_backward) continue;
+    plan.band_thresholds[n] =
+        plan.selection.band_threshold(plan.selection.leaves_cells_out() ? totals_of(plan, n) : Totals{});
+    for (int t = 0; t < lattice.frame_counts[n]; ++t) {
+      const Columns band = band_of(plan, n, t);
+      counts.backward += band.end - band.first;
+    }
+  }
+  if (problem.cell_counts != nullptr) *problem.cell_counts = counts;
+}
+
+}  // namespace rnntlab::joiner::cpu

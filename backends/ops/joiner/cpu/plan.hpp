@@ -1,0 +1,111 @@
+#pragma once
+
+#include <Eigen/Core>
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/joiner/selection.hpp"
+#include "ops/joiner/softmax.hpp"
+
+// The joiner on the CPU. It chooses the same cells as the GPU does, and takes them an utterance at a time, in chunks.
+// Operands are rounded to the element type but held as floats.
+namespace rnntlab::joiner::cpu {
+
+using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+
+/// The problem's options, and the parts of the workspace.
+struct Plan {
+  Plan(const Problem& checked, core::Arena& arena);
+
+  const Problem& problem;
+  Lattice lattice;
+  Selection selection;
+  Dropout dropout;
+  int hidden_size;
+  int classes;
+  int chunk_capacity;
+
+  // The forward fills these, and the backward only reads them.
+  float* weight;           ///< (V, H)
+  float* base2_bias;       ///< (V) -inf for a duration, which keeps it out of the softmax.
+  float* band_thresholds;  ///< (N)
+
+  // One utterance's inputs, and the sums of their gradients.
+  float* encoder;         ///< (T, H)
+  float* predictor;       ///< (U, H)
+  float* encoder_sums;    ///< (T, H)
+  float* predictor_sums;  ///< (U, H)
+
+  float* weight_sums;  ///< (V, H)
+  float* bias_sums;    ///< (V)
+
+  // A chunk's arrays.
+  Cell* cells;
+  float* hidden;  ///< (rows, H) The backward overwrites it with its gradient.
+  float* logits;  ///< (rows, V) Without the bias, and likewise.
+
+  /// Encoder plus predictor, from value k on, for a cell of the utterance that was last loaded. Zeros follow the end.
+  Piece sums(Cell cell, int k) const {
+    Piece piece{};
+    const float* from_encoder = encoder + std::int64_t{cell.t} * hidden_size + k;
+    const float* from_predictor = predictor + std::int64_t{cell.u} * hidden_size + k;
+    for (int i = 0; i < piece_size(k); ++i) piece.at[i] = from_encoder[i] + from_predictor[i];
+    return piece;
+  }
+  int piece_size(int k) const { return std::min(kPieceSize, hidden_size - k); }
+};
+
+inline bool is_worth_threads(std::int64_t rows, std::int64_t width) { return rows * width >= kCpuParallelValues; }
+
+/// Reads `count` elements from element `first` on.
+void widen(const void* source, ElementType type, std::int64_t first, std::int64_t count, float* target);
+/// Writes `count` elements from element `first` on.
+void narrow(const float* source, std::int64_t count, ElementType type, void* target, std::int64_t first);
+void round_to(ElementType type, float* values, std::int64_t count);
+
+/// Widens the live rows of a valid utterance's encoder and predictor.
+void load_utterance(const Plan& plan, int n);
+/// A cell's hidden values from k on, before they are rounded.
+Piece hidden_piece(const Plan& plan, Cell cell, int k);
+/// Fills `hidden` and `logits` for the first `rows` of `cells`.
+void compute_logits(const Plan& plan, int rows);
+
+Columns band_of(const Plan& plan, int n, int t);
+
+void forward(const Plan& plan, bool prepares_backward);
+void backward(const Plan& plan);
+
+/// Calls `work(rows)` on each chunk of the cells that `list(add)` adds. A chunk never mixes utterances, because Eigen's
+/// order of additions depends on a row's place, and one utterance must not change the bits of another's cost.
+template <class List, class Work>
+void in_chunks(const Plan& plan, const List& list, const Work& work) {
+  int rows = 0;
+  list([&](Cell cell) {
+    plan.cells[rows++] = cell;
+    if (rows == plan.chunk_capacity) work(std::exchange(rows, 0));
+  });
+  if (rows > 0) work(rows);
+}
+
+/// result += left * right. One thread computes each block of the result, so the number of threads cannot change it.
+template <class Left, class Right>
+void add_product(Matrix result, const Left& left, const Right& right) {
+  const auto extent = [](Eigen::Index first, Eigen::Index end) {
+    return std::min<Eigen::Index>(kCpuBlock, end - first);
+  };
+#pragma omp parallel for collapse(2) schedule(dynamic) if (is_worth_threads(result.rows(), result.cols() + left.cols()))
+  for (Eigen::Index i = 0; i < result.rows(); i += kCpuBlock) {
+    for (Eigen::Index j = 0; j < result.cols(); j += kCpuBlock) {
+      const Eigen::Index rows = extent(i, result.rows());
+      const Eigen::Index columns = extent(j, result.cols());
+      for (Eigen::Index k = 0; k < left.cols(); k += kCpuBlock) {
+        const Eigen::Index terms = extent(k, left.cols());
+        result.block(i, j, rows, columns).noalias() +=
+            left.block(i, k, rows, terms) * right.block(k, j, terms, columns);
+      }
+    }
+  }
+}
+
+}  // namespace rnntlab::joiner::cpu

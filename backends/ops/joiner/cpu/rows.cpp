@@ -1,0 +1,67 @@
+// What the forward and the backward both do with a cell.
+#include "api/elements.hpp"
+#include "ops/joiner/cpu/plan.hpp"
+
+namespace rnntlab::joiner::cpu {
+
+using rnntlab::cpu::with_element;
+
+void widen(const void* source, ElementType type, std::int64_t first, std::int64_t count, float* target) {
+  with_element(type, [&]<class Element>(Element) {
+    const Element* elements = static_cast<const Element*>(source) + first;
+    for (std::int64_t i = 0; i < count; ++i) target[i] = static_cast<float>(elements[i]);
+  });
+}
+
+void narrow(const float* source, std::int64_t count, ElementType type, void* target, std::int64_t first) {
+  with_element(type, [&]<class Element>(Element) {
+    Element* elements = static_cast<Element*>(target) + first;
+    for (std::int64_t i = 0; i < count; ++i) elements[i] = static_cast<Element>(source[i]);
+  });
+}
+
+void round_to(ElementType type, float* values, std::int64_t count) {
+  with_element(type, [&]<class Element>(Element) {
+    for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(static_cast<Element>(values[i]));
+  });
+}
+
+void load_utterance(const Plan& plan, int n) {
+  const Problem& problem = plan.problem;
+  const std::int64_t width = problem.hidden_size;
+  widen(problem.encoder, problem.element_type, n * problem.frames * width, plan.lattice.frame_counts[n] * width,
+        plan.encoder);
+  widen(problem.predictor, problem.element_type, n * problem.columns * width,
+        (plan.lattice.label_counts[n] + 1) * width, plan.predictor);
+}
+
+Piece hidden_piece(const Plan& plan, Cell cell, int k) {
+  return plan.dropout.applied(activated(plan.problem.activation, plan.sums(cell, k)), *plan.lattice.seed, cell, k);
+}
+
+void compute_logits(const Plan& plan, int rows) {
+  Matrix hidden(plan.hidden, rows, plan.hidden_size);
+  Matrix logits(plan.logits, rows, plan.classes);
+#pragma omp parallel for if (is_worth_threads(rows, plan.hidden_size))
+  for (int row = 0; row < rows; ++row) {
+    for (int k = 0; k < plan.hidden_size; k += kPieceSize) {
+      const Piece piece = hidden_piece(plan, plan.cells[row], k);
+      std::copy_n(piece.at, plan.piece_size(k), &hidden(row, k));
+    }
+    round_to(plan.problem.element_type, &hidden(row, 0), plan.hidden_size);
+    std::fill_n(&logits(row, 0), plan.classes, 0.0F);
+  }
+  add_product(logits, hidden, Matrix(plan.weight, plan.classes, plan.hidden_size).transpose());
+}
+
+Columns band_of(const Plan& plan, int n, int t) {
+  const auto is_likely = [&](int u) {
+    return !(plan.lattice.occupancy(plan.lattice.index({n, t, u})) <= plan.band_thresholds[n]);
+  };
+  Columns band = plan.lattice.kept_columns({n, t, 0});
+  while (band.first < band.end && !is_likely(band.first)) ++band.first;
+  while (band.first < band.end && !is_likely(band.end - 1)) --band.end;
+  return band;
+}
+
+}  // namespace rnntlab::joiner::cpu

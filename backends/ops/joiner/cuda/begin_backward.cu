@@ -1,0 +1,58 @@
+// What a backward does before its first chunk.
+#include "ops/joiner/cuda/lines.cuh"
+#include "ops/joiner/cuda/threads.cuh"
+
+namespace rnntlab::joiner::cuda {
+namespace {
+
+/// For one warp. The scale brings the largest possible logit gradient to just under 2^15, whatever the loss scale is.
+/// Weights that are not finite are left out, and spoil only the gradients that they multiply.
+__device__ float float16_gradient_scale(const Plan& plan) {
+  constexpr int kLargestExponent = 15;
+  constexpr int kLargestShift = 100;
+  float largest = 0;
+  for (std::int64_t n = lane(); n < plan.lattice.utterances; n += kWarpSize) {
+    const float bound = fabsf(plan.rule.weight(n)) * plan.rule.label_scale;
+    if (isfinite(bound)) largest = fmaxf(largest, bound);
+  }
+  int exponent = 0;
+  frexpf(lane_maximum<kWarpSize>(largest), &exponent);
+  return ldexpf(1, min(kLargestExponent - exponent, kLargestShift));
+}
+
+__device__ void clear(float* sums, std::int64_t count) {
+  for (std::int64_t i = grid_thread(); i < count / 4; i += grid_threads()) reinterpret_cast<float4*>(sums)[i] = {};
+}
+
+template <class Element>
+__global__ void begin_backward_kernel(const __grid_constant__ Plan plan) {
+  follow_previous_kernel();
+  if (grid_thread() < kWarpSize) {
+    const float scale = std::is_same_v<Element, __half> ? float16_gradient_scale(plan) : 1.0F;
+    if (lane() == 0) *plan.gradient_scale = scale;
+  }
+  const std::int64_t classes = plan.padded_classes;
+  if (plan.wants_weight_gradient) clear(plan.weight_sums, plan.weight_splits * classes * plan.padded_hidden_size);
+  if (plan.wants_bias_gradient) clear(plan.bias_sums, kBiasGradientSplits * classes);
+
+  // No chunk will write the gradient of a line that no band touches. A warp takes each line.
+  const Lattice& lattice = plan.lattice;
+  const std::int64_t frames = plan.encoder_gradient == nullptr ? 0 : lattice.utterances * lattice.frames;
+  const std::int64_t columns = plan.predictor_gradient == nullptr ? 0 : lattice.utterances * lattice.columns;
+  for (std::int64_t i = grid_thread() / kWarpSize; i < frames + columns; i += grid_threads() / kWarpSize) {
+    const Line line = i < frames ? Line::of_frame(plan, i) : Line::of_column(plan, i - frames);
+    for (int k = lane() * kPieceSize; line.length == 0 && k < plan.hidden_size; k += kWarpSize * kPieceSize) {
+      store_input_gradient(plan, line.gradient<Element>(plan), k, Piece{});
+    }
+  }
+}
+
+}  // namespace
+
+void begin_backward(const Call& call) {
+  const Grid grid = filling_blocks(call, kBlocksPerSm).overlapping(false);
+  with_element(call.problem.element_type,
+               [&]<class Element>(Element) { launch(call, begin_backward_kernel<Element>, grid); });
+}
+
+}  // namespace rnntlab::joiner::cuda

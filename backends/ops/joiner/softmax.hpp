@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cfloat>
+#include <cmath>
+
+#include "lattice/outputs.hpp"
+#include "ops/joiner/lattice.hpp"
+
+// From a cell's logits to its arcs, and from its posteriors to the gradient of its logits. Logits here are in base 2,
+// which means multiplied by log2(e), since that is the exponential that a GPU has.
+namespace rnntlab::joiner {
+
+RNNTLAB_HOST_DEVICE float base2_logit(float product, float base2_bias) { return product * core::kLog2E + base2_bias; }
+
+using core::kLowestMaximum;
+
+/// The sum of 2^logit over some of a row's logits is (1 + rest) * 2^maximum. A class that is nearly certain has a
+/// gradient of about -rest, which a float that held the whole sum would round away. NaN or +inf makes the rest NaN.
+struct alignas(8) RowSum {
+  float maximum = kLowestMaximum;
+  float rest = -1;
+
+  friend RNNTLAB_HOST_DEVICE RowSum operator+(RowSum a, RowSum b) {
+    const RowSum high = a.maximum >= b.maximum ? a : b;
+    const RowSum low = a.maximum >= b.maximum ? b : a;
+    return {high.maximum, high.rest + (1 + low.rest) * core::fast_exp2(low.maximum - high.maximum)};
+  }
+
+  /// A row with no finite logit gives NaN, as it does in a plain joiner. An infinite hidden value can make such a row.
+  RNNTLAB_HOST_DEVICE Arcs arcs(Arcs logits) const {
+    constexpr float kLn2 = 0.69314718F;
+    return {(logits.blank - maximum) * kLn2 - log1pf(rest), (logits.label - maximum) * kLn2 - log1pf(rest)};
+  }
+};
+
+/// In a column with no label, the label's logit must be -inf.
+RNNTLAB_HOST_DEVICE void store_bound(const Lattice& lattice, std::int64_t index, Arcs logits) {
+  const float maximum = fmaxf(fmaxf(logits.blank, logits.label), kLowestMaximum);
+  lattice.arcs[index] = RowSum{maximum, core::fast_exp2(fminf(logits.blank, logits.label) - maximum)}.arcs(logits);
+  lattice.normalisers[index] = INFINITY;
+  lattice.is_exact[index] = false;
+}
+
+/// For a cell outside its frame's range.
+RNNTLAB_HOST_DEVICE void store_no_arcs(const Lattice& lattice, std::int64_t index) {
+  store_bound(lattice, index, {-INFINITY, -INFINITY});
+}
+
+RNNTLAB_HOST_DEVICE void store_exact(const Lattice& lattice, std::int64_t index, Arcs logits, RowSum row) {
+  lattice.arcs[index] = row.arcs(logits);
+  lattice.normalisers[index] = row.maximum + log1pf(row.rest) * core::kLog2E;
+  lattice.is_exact[index] = true;
+}
+
+/// The gradient of the blank's logit is `blank`, that of the label's is `label`, and that of any other token's is its
+/// `softmax_term`. Each is then `limited`. The utterance's weight is already in all of them.
+///
+/// The normaliser is rounded at the scale of the logits. That is a small relative error in a softmax term. But the
+/// blank and the label subtract a posterior from theirs, and the error could be all that is left. So those two come
+/// from the cell's arcs.
+struct alignas(16) RowGradient {
+  float normaliser = INFINITY;
+  float occupancy = 0;
+  float blank = 0;
+  float label = 0;
+  float limit = INFINITY;
+
+  RNNTLAB_HOST_DEVICE float softmax_term(float logit) const { return core::fast_exp2(logit - normaliser) * occupancy; }
+  RNNTLAB_HOST_DEVICE float limited(float value) const { return core::limited(value, limit); }
+
+  /// The summed magnitude of the tokens' gradients, or less where the limit applies. The softmax terms have one sign,
+  /// and the whole row sums to 0.
+  RNNTLAB_HOST_DEVICE float magnitude() const {
+    return fabsf(limited(blank)) + fabsf(limited(label)) + fabsf(limited(blank + label));
+  }
+};
+
+/// What a cell's gradient is made from. The default has no gradient.
+struct CellResults {
+  Arcs arcs{0, 0};
+  Arcs arc_gradients{0, 0};
+  float normaliser = INFINITY;
+  float weight = 0;
+  bool is_exact = false;
+};
+
+/// FastEmit, then the clamp, then the utterance's weight.
+struct GradientRule {
+  float label_scale;
+  float clamp;
+  const float* weights;
+  int weight_stride;
+
+  static GradientRule of(const Problem& problem) {
+    return {1 + problem.fastemit_lambda, problem.clamp, problem.weights, problem.weight_stride};
+  }
+
+  RNNTLAB_HOST_DEVICE float weight(std::int64_t n) const {
+    return weights == nullptr ? 1.0F : weights[n * weight_stride];
+  }
+
+  /// For a cell in a band.
+  RNNTLAB_HOST_DEVICE CellResults results(const Lattice& lattice, Cell cell) const {
+    const std::int64_t index = lattice.index(cell);
+    return {lattice.arcs[index], lattice.arc_gradients[index], lattice.normalisers[index], weight(cell.n),
+            lattice.is_exact[index]};
+  }
+
+  /// The gradient of a cell's logit for its duration d. FastEmit and the clamp leave it alone.
+  RNNTLAB_HOST_DEVICE float duration_gradient(const Lattice& lattice, Cell cell, int d) const {
+    const std::int64_t index = lattice.index(cell);
+    return lattice.is_exact[index] ? lattice.duration_gradients[index * lattice.durations + d] * weight(cell.n) : 0.0F;
+  }
+
+  /// The gradient comes out multiplied by `scale`.
+  RNNTLAB_HOST_DEVICE RowGradient row(const CellResults& cell, float scale) const {
+    const float factor = cell.is_exact ? cell.weight * scale : 0.0F;
+    const float blank = -cell.arc_gradients.blank * factor;
+    const float label = -cell.arc_gradients.label * label_scale * factor;
+    const auto of_arc = [](float log_prob, float own, float other) {
+      return own * expm1f(log_prob) + other * core::fast_exp(log_prob);
+    };
+    return {cell.normaliser, blank + label, of_arc(cell.arcs.blank, blank, label),
+            of_arc(cell.arcs.label, label, blank), clamp > 0 ? clamp * fabsf(factor) : INFINITY};
+  }
+};
+
+}  // namespace rnntlab::joiner

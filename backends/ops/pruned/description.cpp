@@ -1,0 +1,44 @@
+// The pruned RNN-T loss as an operation. docs/pruned.md defines it.
+#include "api/refusals.hpp"
+#include "batch/kernel.hpp"
+#include "lattice/general/problem.hpp"
+
+namespace rnntlab::pruned {
+namespace {
+
+transducer::Problem decode(const api::Call& call, api::Pass pass) {
+  transducer::Problem problem{core::decode_lattice_call(call, pass), transducer::Variant::of(call)};
+  problem.fastemit_lambda = static_cast<float>(call.option("fastemit_lambda"));
+  problem.range_width = call.size("R");
+  problem.ranges = call.tensor("ranges").indices();
+  return problem;
+}
+
+Status check(const api::Call& call) {
+  const transducer::Problem problem = decode(call, api::Pass::kCosts);
+  return core::first_failure({transducer::check_whole_lattices(problem),
+                              check_variant(problem.variant, problem.classes, problem.blank, problem.input)});
+}
+
+const api::OperationInfo& describe() {
+  using enum api::OptionType;
+  static const api::OperationInfo operation = [] {
+    api::OperationInfo info = core::describe_lattice_loss(
+        "pruned", {{"R"}},
+        {{"dense", {{"scores", "N,T,R,V"}, {"ranges", "N,T,R"}, {"labels", "N,U-1"}, {"frames", "N,U-1"}}}},
+        {{"fastemit_lambda", kAmount}, transducer::topology_option(), {"delay_penalty", kAmount}, {"hat", kFlag}},
+        {{"ranges", api::Elements::kIndices}});
+    info.check = check;
+    return info;
+  }();
+  return operation;
+}
+
+const api::Registration registration(5, describe, [] {
+  return transducer::make_kernels_of<decode, transducer::workspace_size, transducer::run_on>(
+      describe(), {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "topology", "delay_penalty", "hat"},
+      0, 0);
+});
+
+}  // namespace
+}  // namespace rnntlab::pruned
