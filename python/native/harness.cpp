@@ -43,7 +43,7 @@ const api::OperationInfo& operation_of(nb::handle kernel) {
   return op->description();
 }
 
-/// From an rnntlab._kernel.Kernel.
+/// From an rnntlab._judging.kernel.Kernel.
 api::KernelInfo describe(nb::handle kernel, Grade grade) {
   const api::OperationInfo& operation = operation_of(kernel);
   api::KernelInfo info{nb::cast<std::string>(kernel.attr("name")),
@@ -191,7 +191,7 @@ class PythonBackend final : public harness::AllocatingKernel {
     return view(call, api::index_named(call.operation().tensors, name), call.tensor(name).data);
   }
 
-  /// An rnntlab._kernel.Inputs.
+  /// An rnntlab._judging.kernel.Inputs.
   nb::object inputs(const api::Call& call) const {
     nb::dict tensors;
     nb::list differentiated;

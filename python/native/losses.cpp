@@ -72,7 +72,7 @@ nb::object default_of(const api::OptionInfo& option) {
   }
 }
 
-/// The fields of rnntlab._description.Description.
+/// The fields of rnntlab.torch._calling.description.Description.
 nb::dict describe(std::string_view name) {
   const api::OperationInfo& operation = operation_named(name);
   nb::list inputs;

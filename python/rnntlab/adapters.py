@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
-from rnntlab._declaration import declare
+from rnntlab._judging.declaration import declare
 
 __all__ = [
     "k2_pruned",

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import rnntlab.k2
-from rnntlab._fusing.extension import Extension, extend, is_active, replace
-from rnntlab._fusing.modules import ModuleT, modules_of, start_deferring
 from rnntlab._losses import InputError
-from rnntlab._private import submodule
 from rnntlab.nemo import stand_in_for
+from rnntlab.torch._fusing.extension import Extension, extend, is_active, replace
+from rnntlab.torch._fusing.modules import ModuleT, modules_of, start_deferring
+from rnntlab.torch._private import submodule
 from rnntlab.warprnnt_pytorch import RNNTLoss
 
 __all__ = ["use_fused_loss"]

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
-from rnntlab._fusing.extension import Extension, extend, is_active, replace
-from rnntlab._fusing.losses import without_log_softmax
-from rnntlab._fusing.modules import ModuleT, call_deferring, modules_of, report_of, start_deferring
 from rnntlab._losses import InputError
-from rnntlab._private import submodule
+from rnntlab.torch._fusing.extension import Extension, extend, is_active, replace
+from rnntlab.torch._fusing.losses import without_log_softmax
+from rnntlab.torch._fusing.modules import ModuleT, call_deferring, modules_of, report_of, start_deferring
+from rnntlab.torch._private import submodule
 
 __all__ = ["MultiblankRNNTLossNumba", "RNNTLossNumba", "TDTLossNumba", "use_fused_loss"]
 

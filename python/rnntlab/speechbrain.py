@@ -3,7 +3,7 @@
 from torch import Tensor
 
 import rnntlab.torch
-from rnntlab._loss import reduce
+from rnntlab.torch._calling.loss import reduce
 
 __all__ = ["transducer_loss"]
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rnntlab._declaration import Loss
-from rnntlab._sweeps import Result, verify
+from rnntlab._judging.declaration import Loss
+from rnntlab._judging.sweeps import Result, verify
 
 __all__ = ["assert_correct"]
 

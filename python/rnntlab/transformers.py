@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
-from rnntlab._arguments import as_tensor
-from rnntlab._fusing.extension import Extension, extend, is_active, replace
-from rnntlab._fusing.modules import ModuleT, modules_of, start_deferring
-from rnntlab._fusing.tensor import computed
 from rnntlab._losses import InputError
-from rnntlab._private import submodule
+from rnntlab.torch._calling.arguments import as_tensor
+from rnntlab.torch._fusing.extension import Extension, extend, is_active, replace
+from rnntlab.torch._fusing.modules import ModuleT, modules_of, start_deferring
+from rnntlab.torch._fusing.tensor import computed
+from rnntlab.torch._private import submodule
 
 __all__ = ["tdt_loss", "use_fused_loss"]
 

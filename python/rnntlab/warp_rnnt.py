@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 import rnntlab.torch
-from rnntlab._arguments import as_tensor
-from rnntlab._loss import reduce
+from rnntlab.torch._calling.arguments import as_tensor
+from rnntlab.torch._calling.loss import reduce
 
 __all__ = ["rnnt_loss"]
 

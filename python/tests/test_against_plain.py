@@ -9,8 +9,8 @@ import pytest
 import torch
 from batches import boundary_of, concatenated, in_ranges, packed, ranges_of
 from rnntlab import k2
-from rnntlab._joiner import ACTIVATIONS
 from rnntlab.torch import StreamingAligner, ctc_loss, joiner_loss, rnnt_loss, tdt_loss
+from rnntlab.torch._ops.joiner import ACTIVATIONS
 
 ROUNDING = {torch.float64: 1e-9, torch.float32: 3e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 TOPOLOGIES = ["regular", "modified", "constrained"]

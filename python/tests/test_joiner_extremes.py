@@ -6,8 +6,8 @@ import plain
 import pytest
 import torch
 from batches import joiner_batch
-from rnntlab._joiner import ACTIVATIONS
 from rnntlab.torch import joiner_loss
+from rnntlab.torch._ops.joiner import ACTIVATIONS
 
 TYPES = [torch.float32, torch.float16, torch.bfloat16]
 

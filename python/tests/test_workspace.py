@@ -6,8 +6,8 @@ import pytest
 import torch
 from batches import rnnt_batch
 from rnntlab import _ctc, _joiner, _pruning, _rnnt, _tdt, _workspace
-from rnntlab._description import Batch
 from rnntlab.torch import joiner_loss, rnnt_loss
+from rnntlab.torch._calling.description import Batch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 LOSSES = [

@@ -11,15 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rnntlab import _occupancies, _pruning, _rnnt
-from rnntlab._arguments import as_blank, as_integers, as_ranges, as_scores, as_type, as_whole, common_type
-from rnntlab._boundary import lengths_of, width_for_paths
-from rnntlab._description import Batch
-from rnntlab._fusing import losses as fusing
-from rnntlab._fusing.modules import rows_in_ranges
-from rnntlab._fusing.tensor import computed
-from rnntlab._loss import Loss
 from rnntlab._losses import InputError
+from rnntlab.torch._calling.arguments import as_blank, as_integers, as_ranges, as_scores, as_type, as_whole, common_type
+from rnntlab.torch._calling.description import Batch
+from rnntlab.torch._calling.loss import Loss
+from rnntlab.torch._fusing import losses as fusing
+from rnntlab.torch._fusing.modules import rows_in_ranges
+from rnntlab.torch._fusing.tensor import computed
+from rnntlab.torch._ops import occupancies as _occupancies
+from rnntlab.torch._ops import pruning, rnnt
+from rnntlab.torch._ops.boundary import lengths_of, width_for_paths
 
 LossAndOccupancies = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
@@ -81,7 +82,7 @@ def rnnt_loss(
     logits = as_scores(logits, (4,), "(N, T, S + 1, V)")
     tensors = {"scores": logits, **_transcripts(symbols, boundary, logits, logits.shape[2] - 1)}
     options = _lattice(termination_symbol, logits, rnnt_type, delay_penalty)
-    return _loss_of_logits(_rnnt.loss, Batch(tensors, options), check, reduction, return_grad)
+    return _loss_of_logits(rnnt.loss, Batch(tensors, options), check, reduction, return_grad)
 
 
 def rnnt_loss_smoothed(
@@ -120,9 +121,9 @@ def rnnt_loss_smoothed(
         },
     )
     costs, *occupancies = (
-        _pruning.simple_in_float64(batch, check, reduction, return_grad)
+        pruning.simple_in_float64(batch, check, reduction, return_grad)
         if dtype == torch.float64
-        else _pruning.simple.costs(batch, check, reduction, defers=True)
+        else pruning.simple.costs(batch, check, reduction, defers=True)
     )
     return _with_occupancies(costs, occupancies, rnnt_type) if return_grad else costs
 
@@ -184,7 +185,7 @@ def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Tensor, s_
 
     def choose(width: int) -> Tensor:
         topology = "regular" if is_regular else "modified"
-        return _pruning.choose_ranges(blanks, labels, lengths, counts, min(max(width, 1), columns), topology)
+        return pruning.choose_ranges(blanks, labels, lengths, counts, min(max(width, 1), columns), topology)
 
     # The width seldom has to be raised, so these are queued before the wait that settles it.
     ranges = choose(s_range)
@@ -227,4 +228,4 @@ def rnnt_loss_pruned(
         raise InputError(f"ranges: expected shape {tuple(logits.shape[:3])}, got {tuple(ranges.shape)}")
     tensors = {"scores": logits, **_transcripts(symbols, boundary, logits), "ranges": ranges}
     options = {**_lattice(termination_symbol, logits, rnnt_type, delay_penalty), "hat": bool(use_hat_loss)}
-    return _loss_of_logits(_pruning.pruned, Batch(tensors, options), check, reduction, return_grad)
+    return _loss_of_logits(pruning.pruned, Batch(tensors, options), check, reduction, return_grad)

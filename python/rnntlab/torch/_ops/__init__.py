@@ -1,0 +1,1 @@
+"""Each operation's arguments, brought to the form of its description."""
