@@ -9,8 +9,9 @@ import types
 import rnntlab
 import torch
 from batches import boundary_of
-from rnntlab import _pruning, k2
+from rnntlab import k2
 from rnntlab.torch import ctc_loss, joiner_loss, tdt_loss
+from rnntlab.torch._ops import pruning
 
 
 def ctc(scores, labels, frames, counts, blank, **_):
@@ -33,7 +34,7 @@ def simple(am, lm, labels, frames, counts, blank, lm_only_scale, topology, **_):
 
 def ranges(blanks, emissions, labels, frames, counts, range_width, topology, **_):
     """The occupancy that the ranges leave out."""
-    chosen = _pruning.choose_ranges(blanks, emissions, frames, counts, range_width, topology)
+    chosen = pruning.choose_ranges(blanks, emissions, frames, counts, range_width, topology)
     t, u = torch.arange(blanks.shape[1])[:, None], torch.arange(blanks.shape[2])
     frames, counts = frames[:, None, None], counts[:, None, None]
     both = blanks.double().where(u <= counts, 0) + torch.nn.functional.pad(emissions, (0, 1)).where(u < counts, 0)

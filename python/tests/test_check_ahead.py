@@ -3,8 +3,9 @@
 import pytest
 import torch
 from batches import boundary_of, in_ranges, ranges_of, transducer_batch
-from rnntlab import _loss, k2
+from rnntlab import k2
 from rnntlab.torch import ctc_loss, joiner_loss, rnnt_loss, tdt_loss
+from rnntlab.torch._calling import loss as loss_module
 
 TDT = {"blank": 4, "durations": [0, 1, 2]}
 LOSSES = {
@@ -51,7 +52,7 @@ def test_it_raises_exactly_where_a_cost_would_be_nan(device, name):
 
 
 def test_checks_that_overlap_keep_their_own_answers(device, monkeypatch):
-    monkeypatch.setattr(_loss, "_is_worth_deferring_for", lambda _: True)
+    monkeypatch.setattr(loss_module, "_is_worth_deferring_for", lambda _: True)
     logits, labels, frames, counts = transducer_batch(device)
     ranges = ranges_of(frames, counts)
     logits = in_ranges(logits, ranges).requires_grad_()

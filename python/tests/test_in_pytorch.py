@@ -3,8 +3,8 @@
 import pytest
 import torch
 from batches import assert_close, concatenated, ctc_batch, packed, rnnt_batch, with_gradient
-from rnntlab import _ctc, _rnnt
 from rnntlab.torch import ctc_loss, rnnt_loss
+from rnntlab.torch._ops import ctc, rnnt
 
 
 def both_losses(logits, *rest, check=False):
@@ -27,7 +27,7 @@ def test_opcheck(device, kind):
     logits, labels, frames, counts = ctc_batch(device) if kind == "ctc" else rnnt_batch(device)
     if kind == "compact":
         logits, labels = packed(logits, frames, counts), concatenated(labels, counts)
-    module = _ctc if kind == "ctc" else _rnnt
+    module = ctc if kind == "ctc" else rnnt
     batch = module.batch_of(logits, labels, frames, counts, True, 0, None, clamp=0.5)
     operators, inputs = module.loss.operators, tuple(batch.tensors.values())
     costs, workspace = operators.forward(*inputs, **batch.options)

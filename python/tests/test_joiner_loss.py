@@ -1,8 +1,8 @@
 import pytest
 import torch
 from batches import assert_close, joiner_batch, unfused_loss
-from rnntlab import _joiner
 from rnntlab.torch import JoinerLoss, joiner_loss
+from rnntlab.torch._ops import joiner
 
 
 def with_gradients(loss, *batch, **options):
@@ -16,7 +16,7 @@ def in_float64(*batch, **options):
     return with_gradients(unfused_loss, *(own.double() for own in batch[:4]), *batch[4:], **options)
 
 
-@pytest.mark.parametrize("activation", _joiner.ACTIVATIONS)
+@pytest.mark.parametrize("activation", joiner.ACTIVATIONS)
 def test_agrees_with_the_unfused_loss(device, activation):
     batch = joiner_batch(device)
     options = {"activation": activation, "blank": -1, "fastemit_lambda": 0.3, "clamp": 0.4}

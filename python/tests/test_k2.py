@@ -6,8 +6,9 @@ import pytest
 import rnntlab
 import torch
 from batches import assert_close, boundary_of, in_ranges, ranges_of, transducer_batch, with_gradient
-from rnntlab import _loss, k2
+from rnntlab import k2
 from rnntlab.torch import joiner_loss, rnnt_loss
+from rnntlab.torch._calling import loss as loss_module
 
 LATTICES = ["regular", "modified", "constrained"]
 
@@ -183,7 +184,7 @@ def test_bad_ranges_are_named_or_harm_only_their_utterance(device, own_range, me
 
 
 def test_on_a_gpu_the_error_waits_for_the_backward(device, monkeypatch):
-    monkeypatch.setattr(_loss, "_is_worth_deferring_for", lambda _: True)
+    monkeypatch.setattr(loss_module, "_is_worth_deferring_for", lambda _: True)
     logits, labels, frames, counts = transducer_batch(device)
     ranges = ranges_of(frames, counts)
     logits, rest = in_ranges(logits, ranges).requires_grad_(), (labels, ranges, 0, boundary_of(frames, counts))

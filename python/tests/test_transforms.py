@@ -24,8 +24,9 @@ from batches import (
     transducer_batch,
     unfused_loss,
 )
-from rnntlab import _inplace, k2
+from rnntlab import k2
 from rnntlab.torch import ctc_loss, joiner_loss, rnnt_loss, tdt_loss
+from rnntlab.torch._calling import inplace as inplace_op
 from torch.autograd import forward_ad
 from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
 from torch.func import functionalize, grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp, vmap
@@ -391,8 +392,8 @@ def test_in_place_spares_an_output_that_a_function_of_the_users_keeps(device):
 
 
 def test_in_place_spares_the_scores_if_pytorch_renames_its_saved_outputs(monkeypatch):
-    monkeypatch.setattr(_inplace, "_saves_an_output", lambda _: False)
-    monkeypatch.setattr(_inplace, "_sees_saved_outputs", _inplace._sees_saved_outputs.__wrapped__)
+    monkeypatch.setattr(inplace_op, "_saves_an_output", lambda _: False)
+    monkeypatch.setattr(inplace_op, "_sees_saved_outputs", inplace_op._sees_saved_outputs.__wrapped__)
     logits, *rest = rnnt_batch("cpu")
     scores = 2 * logits.requires_grad_()
     rnnt_loss(scores, *rest, inplace=True).backward()

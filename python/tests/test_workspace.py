@@ -5,23 +5,24 @@ import random
 import pytest
 import torch
 from batches import rnnt_batch
-from rnntlab import _ctc, _joiner, _pruning, _rnnt, _tdt, _workspace
 from rnntlab.torch import joiner_loss, rnnt_loss
+from rnntlab.torch._calling import workspace as workspace_op
 from rnntlab.torch._calling.description import Batch
+from rnntlab.torch._ops import ctc, joiner, pruning, rnnt, tdt
 from torch.fx.experimental.proxy_tensor import make_fx
 
 LOSSES = [
-    (_rnnt.loss, {}),
-    (_rnnt.loss, {"input": "log-probs"}),
-    (_rnnt.loss, {"layout": "compact"}),
-    (_rnnt.loss, {"layout": "compact", "topology": "modified"}),
-    (_rnnt.loss, {"big_blank_durations": (2, 3, 4)}),
-    (_ctc.loss, {}),
-    (_tdt.loss, {"durations": (0, 1, 2)}),
-    (_pruning.simple, {}),
-    (_pruning.pruned, {"hat": True}),
-    (_joiner.loss, {}),
-    (_joiner.loss, {"durations": (0, 1, 2, 3, 4)}),
+    (rnnt.loss, {}),
+    (rnnt.loss, {"input": "log-probs"}),
+    (rnnt.loss, {"layout": "compact"}),
+    (rnnt.loss, {"layout": "compact", "topology": "modified"}),
+    (rnnt.loss, {"big_blank_durations": (2, 3, 4)}),
+    (ctc.loss, {}),
+    (tdt.loss, {"durations": (0, 1, 2)}),
+    (pruning.simple, {}),
+    (pruning.pruned, {"hat": True}),
+    (joiner.loss, {}),
+    (joiner.loss, {"durations": (0, 1, 2, 3, 4)}),
 ]
 
 
@@ -49,8 +50,8 @@ def test_the_formula_covers_every_batch_and_wastes_little(device, loss, options)
     draw, description = random.Random(0), loss.calls.description
     for _ in range(300):
         batch = random_batch(draw, description, options, device)
-        exact, bound = (size(description, batch) for size in (_workspace.exact_bytes, _workspace.bounded_bytes))
-        chunks = (448 if device == "cuda" else 40) << 20 if loss is _joiner.loss else 16384
+        exact, bound = (size(description, batch) for size in (workspace_op.exact_bytes, workspace_op.bounded_bytes))
+        chunks = (448 if device == "cuda" else 40) << 20 if loss is joiner.loss else 16384
         assert exact <= bound < 2 * exact + chunks, description.sizes(batch)
 
 
@@ -70,8 +71,8 @@ def test_a_traced_joiner_takes_very_many_short_utterances(device):
 
 def test_a_graph_names_the_workspace_formula_that_it_was_traced_with(monkeypatch):
     logits, *rest = rnnt_batch("cpu")
-    formula = _rnnt.loss.calls.description, {"topology": "modified"}
-    digest = _workspace.formula_digest(*formula)
+    formula = rnnt.loss.calls.description, {"topology": "modified"}
+    digest = workspace_op.formula_digest(*formula)
     assert f"formula = {digest}" in make_fx(lambda own: rnnt_loss(own, *rest))(logits).code
-    monkeypatch.setattr(_workspace, "_formula", lambda *_: ([(["N"], 99)], 0))
-    assert _workspace.formula_digest(*formula) != digest
+    monkeypatch.setattr(workspace_op, "_formula", lambda *_: ([(["N"], 99)], 0))
+    assert workspace_op.formula_digest(*formula) != digest
