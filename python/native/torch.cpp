@@ -5,28 +5,27 @@ namespace nb = nanobind;
 namespace rnntlab::python {
 namespace {
 
-/// Functions and methods, looked up once. Some are private, because their public forms make Python objects and take
-/// longer than a launch does. A PyTorch without CUDA lacks those for streams.
+/// Functions and methods, looked up once.
 struct Torch {
   nb::object torch = nb::module_::import_("torch");
-  nb::object native = torch.attr("_C");
+  nb::object privates = nb::module_::import_("rnntlab.torch._private");
   nb::object tensor = torch.attr("Tensor");
   nb::object parameter = torch.attr("nn").attr("Parameter");
   nb::object is_cuda = tensor.attr("is_cuda").attr("__get__");
   nb::object is_cpu = tensor.attr("is_cpu").attr("__get__");
   nb::object is_neg = tensor.attr("is_neg");
-  nb::object is_zero_tensor = tensor.attr("_is_zerotensor");
-  nb::object has_storage = native.attr("_has_storage");
+  nb::object is_zero_tensor = privates.attr("is_zero_tensor");
+  nb::object has_storage = privates.attr("has_storage");
   nb::object is_contiguous = tensor.attr("is_contiguous");
   nb::object contiguous = tensor.attr("contiguous");
   nb::object new_empty = tensor.attr("new_empty");
   nb::object empty_like = torch.attr("empty_like");
-  nb::object to_dlpack = native.attr("_to_dlpack");
+  nb::object to_dlpack = privates.attr("to_dlpack");
   nb::object thread_count = torch.attr("get_num_threads");
-  nb::object enter_device = torch.attr("cuda").attr("_exchange_device");
-  nb::object leave_device = torch.attr("cuda").attr("_maybe_exchange_device");
-  nb::object current_stream = nb::getattr(native, "_cuda_getCurrentRawStream", nb::none());
-  nb::object is_capturing = nb::getattr(native, "_cuda_isCurrentStreamCapturing", nb::none());
+  nb::object enter_device = privates.attr("enter_device");
+  nb::object leave_device = privates.attr("leave_device");
+  nb::object current_stream = privates.attr("current_stream");
+  nb::object is_capturing = privates.attr("is_capturing");
   nb::object bytes = torch.attr("uint8");
   /// In the order of api::DataType.
   std::array<nb::object, 5> types{torch.attr("float32"), torch.attr("float16"), torch.attr("bfloat16"),

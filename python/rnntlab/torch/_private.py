@@ -1,7 +1,4 @@
-"""The private parts of PyTorch that the Python code uses. They were checked on PyTorch 2.6 and 2.11.
-
-`python/native/torch.cpp` looks up those that the bindings use.
-"""
+"""The private parts of PyTorch that the package uses. They were checked on PyTorch 2.6 and 2.11."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -20,6 +17,15 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 is_transformed = torch._C._are_functorch_transforms_active
 without_torch_function = torch._C.DisableTorchFunction
 
+# For the bindings. The public forms of these make Python objects, and take longer than a launch does.
+is_zero_tensor = Tensor._is_zerotensor
+has_storage = torch._C._has_storage
+to_dlpack = torch._C._to_dlpack
+enter_device = torch.cuda._exchange_device
+leave_device = torch.cuda._maybe_exchange_device
+# A PyTorch without CUDA lacks these two.
+current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+is_capturing = getattr(torch._C, "_cuda_isCurrentStreamCapturing", None)
 
 _KEYS = torch._C._TorchDispatchModeKey
 _TRACING_MODES = (_KEYS.FAKE, _KEYS.PROXY, _KEYS.FUNCTIONAL)
