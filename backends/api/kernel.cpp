@@ -63,7 +63,7 @@ Status check_description(const Call& call) {
   for (std::size_t i = 0; status.ok() && i < call.operation().tensors.size(); ++i) {
     const TensorInfo& info = call.operation().tensors[i];
     if (call.elements(i) > static_cast<double>(core::kMaxElements)) {
-      return invalid(info.name, "at most 2^52 elements", call.elements(i));
+      return invalid(info.name, "at most 2^44 elements", call.elements(i));
     }
     if (info.gradient == Gradient::kNone) {
       if (call.tensor_at(i).gradient != nullptr) return invalid(info.name, "no gradient", "a buffer for one");

@@ -16,7 +16,7 @@
 namespace rnntlab::core {
 
 /// Far beyond any memory, and low enough that no size in bytes overflows.
-constexpr std::int64_t kMaxElements = std::int64_t{1} << 52;
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 44;
 
 template <class Value>
 Status invalid(std::string_view argument, std::string_view expected, const Value& got) {

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "batch/labels.hpp"
 #include "batch/problem.hpp"
-#include "lattice/scaled.hpp"
+#include "batch/rules.hpp"
+#include "gpu/ptx/arithmetic.hpp"
 
 // Where each utterance, cell and label lies in each layout. Lengths and labels are checked here, as they are read, so
 // nothing that indexes through this file can leave a buffer.
@@ -50,15 +50,16 @@ struct Cell {
 class BatchIndex {
  public:
   /// `offsets` has N + 1 entries, the running sums of `extent`. Padded layouts do not read it.
-  /// `fewest_frames` is 1 for a lattice whose paths end by leaving a frame, and 0 for one with an empty path.
-  BatchIndex(const LatticeProblem& problem, const Offsets* offsets, int fewest_frames = 1)
+  BatchIndex(const LatticeProblem& problem, const Offsets* offsets, RuleChanges changes = {})
       : utterances_(problem.utterances),
         cells_(problem.cells()),
         column_count_(problem.counts().columns.value()),
-        fewest_frames_(fewest_frames),
+        fewest_frames_(changes.fewest_frames),
         frames_(static_cast<int>(problem.frames)),
         columns_(static_cast<int>(problem.columns)),
         row_width_(static_cast<int>(problem.row_width())),
+        tokens_(row_width_ - changes.duration_columns),
+        big_blanks_(changes.big_blanks),
         blank_(is_gathered(problem.layout) ? 0 : static_cast<int>(problem.blank)),
         packed_(is_packed(problem.layout)),
         gathered_(is_gathered(problem.layout)),
@@ -71,6 +72,8 @@ class BatchIndex {
   RNNTLAB_HOST_DEVICE std::int64_t cells() const { return cells_; }
   RNNTLAB_HOST_DEVICE std::int64_t label_slots() const { return column_count_ - utterances_; }
   RNNTLAB_HOST_DEVICE int row_width() const { return row_width_; }
+  RNNTLAB_HOST_DEVICE int tokens() const { return tokens_; }
+  RNNTLAB_HOST_DEVICE int frames() const { return frames_; }
   RNNTLAB_HOST_DEVICE int blank() const { return blank_; }
 
   /// What utterance n takes up in a packed layout, if its lengths are taken at their word.
@@ -114,7 +117,7 @@ class BatchIndex {
     if (u >= utterance.columns - 1) return kNoLabel;
     if (gathered_) return 1;
     const std::int64_t label = labels_[utterance.first_label() + u];
-    return is_legal_label(label, row_width_, blank_) ? static_cast<int>(label) : kNoLabel;
+    return is_legal_label(label, tokens_, blank_, big_blanks_) ? static_cast<int>(label) : kNoLabel;
   }
 
   RNNTLAB_HOST_DEVICE bool has_bad_label(const Utterance& utterance, int u) const {
@@ -159,6 +162,8 @@ class BatchIndex {
   int frames_;
   int columns_;
   int row_width_;
+  int tokens_;
+  int big_blanks_;
   int blank_;
   bool packed_;
   bool gathered_;

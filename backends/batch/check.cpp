@@ -1,5 +1,5 @@
+#include "batch/description.hpp"
 #include "batch/flag_faults.hpp"
-#include "lattice/general/variant.hpp"
 
 #ifdef RNNTLAB_HAS_CUDA
 #include "gpu/device.hpp"
@@ -12,19 +12,17 @@ FlagFaults step_of(const api::Call& call, int* flag) {
   const auto size_if_any = [&](const char* name) {
     return api::index_named(call.operation().sizes, name) < 0 ? 0 : call.size(name);
   };
-  const transducer::Variant variant = transducer::Variant::of(call);
+  const auto count_if_any = [&](const char* list) {
+    return call.has_option(list) ? static_cast<int>(call.option(list)) : 0;
+  };
+  core::LatticeProblem problem = core::decode_batch(call);
+  problem.classes = call.size("V") + size_if_any("D");
+  problem.blank = static_cast<std::int64_t>(call.option("blank"));
   const auto width = static_cast<int>(size_if_any("R"));
-  const auto blank = static_cast<std::int64_t>(call.option("blank"));
-  return {call.tensor("labels").indices(),
-          call.tensor("frame_lengths").indices(),
-          call.tensor("label_lengths").indices(),
+  return {{problem,
+           nullptr,
+           {call.operation().fewest_frames, count_if_any("durations"), count_if_any("big_blank_durations")}},
           {width > 0 ? call.tensor("ranges").indices() : IndexArray{}, width},
-          call.operation().fewest_frames,
-          call.size("T"),
-          call.size("U"),
-          call.size("V") + size_if_any("D") - std::ssize(variant.durations),
-          blank - std::ssize(variant.big_blank_durations),
-          blank,
           flag};
 }
 
@@ -33,12 +31,12 @@ FlagFaults step_of(const api::Call& call, int* flag) {
 PendingCheck::PendingCheck(DeviceKind device, const api::Call& call) {
   const FlagFaults step = step_of(call, &cpu_flag_);
   if (device == DeviceKind::kCpu) {
-    for (std::int64_t item = 0, items = call.size("N") * step.places(); item < items; ++item) step(item);
+    for (std::int64_t n = 0; n < step.batch.utterances(); ++n) step(n, core::OneLane{});
     return;
   }
 #ifdef RNNTLAB_HAS_CUDA
   if (const Status status = cuda::device_availability(); !status.ok()) throw std::runtime_error(status.message);
-  slot_ = start_on_gpu(step, call.size("N"), call.stream);
+  slot_ = start_on_gpu(step, call.stream);
 #endif
 }
 

@@ -33,6 +33,12 @@ Status check_blank(const api::Call& call) {
   return check_range("blank", static_cast<std::int64_t>(call.option("blank")), 0, call.size("V") - 1);
 }
 
+Status check_whole_lattices(const api::Call& call) {
+  const auto real = [&](const char* size) { return static_cast<double>(call.size(size)); };
+  const double cells = real("N") * real("T") * real("U");
+  return cells <= static_cast<double>(kMaxElements) ? Status{} : invalid("N * T * U", "at most 2^44", cells);
+}
+
 api::KernelInfo describe_tuned_kernel(std::string name, const api::OperationInfo& operation, DeviceKind device,
                                       std::vector<std::string> layouts, std::vector<std::string> options) {
   api::KernelInfo info{std::move(name),

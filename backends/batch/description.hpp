@@ -15,6 +15,9 @@ api::OperationInfo describe_lattice_loss(std::string name, std::vector<api::Size
 
 Status check_blank(const api::Call& call);
 
+/// For an operation none of whose tensors is as large as its lattices, so that no other check limits their size.
+Status check_whole_lattices(const api::Call& call);
+
 /// A tuned kernel: strict, with every type, and every feature that its device allows. It lists the options that its
 /// code reads, so that one which is added to the operation is refused until the kernel handles it.
 api::KernelInfo describe_tuned_kernel(std::string name, const api::OperationInfo& operation, DeviceKind device,

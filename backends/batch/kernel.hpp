@@ -7,7 +7,7 @@
 #include "gpu/device.hpp"
 #endif
 
-namespace rnntlab::transducer {
+namespace rnntlab::core {
 
 /// A kernel made of three functions. kDecode makes the operation's own problem from a call. kSize and kRun each take a
 /// device, that problem and a pass.
@@ -43,15 +43,16 @@ std::unique_ptr<api::Kernel> make_kernel(api::KernelInfo info) {
 /// "cuda-NAME" and "cpu-NAME". They are tuned kernels, with some features added and some taken away.
 template <auto kDecode, auto kSize, auto kRun>
 api::Kernels make_kernels_of(const api::OperationInfo& operation, const std::vector<std::string>& options,
-                             std::uint32_t added, std::uint32_t removed) {
+                             std::uint32_t added, std::uint32_t removed, std::size_t gpu_workspace_budget = 0) {
   api::Kernels kernels;
   for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
     api::KernelInfo info = core::describe_tuned_kernel(std::string(name_of(device)) + "-" + operation.name, operation,
                                                        device, {"dense"}, options);
     info.features = (info.features | added) & ~removed;
+    if (device == DeviceKind::kCuda) info.workspace_budget = gpu_workspace_budget;
     kernels.push_back(make_kernel<kDecode, kSize, kRun>(std::move(info)));
   }
   return kernels;
 }
 
-}  // namespace rnntlab::transducer
+}  // namespace rnntlab::core

@@ -18,7 +18,7 @@ __global__ void offsets_kernel(core::BatchIndex batch, Offsets* offsets) {
     const std::int64_t n = first + threadIdx.x;
     Offsets sum = n < batch.utterances() ? batch.extent(n) : Offsets{0, 0};
     Offsets block_sum;
-    Scan(storage).InclusiveScan(sum, sum, Sum{}, block_sum);
+    Scan(storage).InclusiveScan(sum, sum, core::Plus{}, block_sum);
     if (n < batch.utterances()) offsets[n + 1] = carried + sum;
     carried = carried + block_sum;
     __syncthreads();

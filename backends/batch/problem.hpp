@@ -24,6 +24,10 @@ struct LatticeProblem {
   bool zero_infinity = false;
   bool has_normalised_log_probs = false;  ///< A caller's log-probs need not be, but those that we make are.
 
+  /// For solving some utterances of a batch again. One with a bad length then keeps its cost, status and gradient, and
+  /// no padding is written. Only gathered float32 log-probs take it, with no weights, clamp or FastEmit.
+  bool is_partial = false;
+
   const void* scores = nullptr;
   IndexArray labels;
   IndexArray frame_lengths;

@@ -2,7 +2,7 @@
 
 #include "api/layout.hpp"
 
-namespace rnntlab::transducer {
+namespace rnntlab::core {
 
 /// For each frame, the `width` columns of the lattice that are kept. With a width of 0, all are kept.
 struct Ranges {
@@ -19,4 +19,4 @@ struct Ranges {
   }
 };
 
-}  // namespace rnntlab::transducer
+}  // namespace rnntlab::core

@@ -38,12 +38,12 @@ Slot& acquire_slot() {
 
 }  // namespace
 
-Slot* start_on_gpu(FlagFaults step, std::int64_t utterances, void* stream) {
+Slot* start_on_gpu(FlagFaults step, void* stream) {
   const cuda::OnGpu device{static_cast<cudaStream_t>(stream)};
   Slot& slot = acquire_slot();
   *slot.flag = 0;
   step.flag = slot.flag;
-  device.for_each(utterances * step.places(), step);
+  device.for_each_utterance(step.batch.utterances(), 0, step);
   RNNTLAB_CUDA_CHECK(cudaEventRecord(slot.written, device.stream));
   return &slot;
 }

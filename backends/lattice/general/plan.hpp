@@ -13,50 +13,37 @@ using core::Cell;
 using core::Scaled;
 using core::Utterance;
 
-/// Which node each row of the scores belongs to. It adds ranges, durations and big blanks to core::BatchIndex.
+/// Which node each row of the scores belongs to. It adds ranges to core::BatchIndex.
 class RowIndex {
  public:
   RowIndex(const Problem& problem, const core::Offsets* offsets)
-      : lattices(problem, offsets),
+      : lattices(problem, offsets, problem.rule_changes()),
         ranges{problem.ranges, static_cast<int>(problem.range_width)},
-        rows_(problem.rows().value()),
-        frames_(static_cast<int>(problem.frames)),
-        tokens_(static_cast<int>(problem.tokens())),
-        lowest_blank_(lattices.blank() - static_cast<int>(problem.variant.big_blank_durations.size())) {}
+        rows_(problem.rows().value()) {}
 
   core::BatchIndex lattices;
-  Ranges ranges;
+  core::Ranges ranges;
 
   /// The rows of the scores, padding included.
   RNNTLAB_HOST_DEVICE std::int64_t cells() const { return rows_; }
   RNNTLAB_HOST_DEVICE int row_width() const { return lattices.row_width(); }
-  RNNTLAB_HOST_DEVICE int tokens() const { return tokens_; }
+  RNNTLAB_HOST_DEVICE int tokens() const { return lattices.tokens(); }
   RNNTLAB_HOST_DEVICE int blank() const { return lattices.blank(); }
 
   RNNTLAB_HOST_DEVICE Cell locate(std::int64_t row) const {
     if (ranges.width == 0) return lattices.locate(row);
     const std::int64_t frame = row / ranges.width;
-    const Utterance owner = lattices.utterance(frame / frames_);
-    const int t = static_cast<int>(frame - owner.index * frames_);
+    const Utterance owner = lattices.utterance(frame / lattices.frames());
+    const int t = static_cast<int>(frame - owner.index * lattices.frames());
     const std::int64_t u = t < owner.frames ? ranges.columns[row] : -1;
     const bool live = u >= 0 && u < owner.columns;
     return {owner, t, live ? static_cast<int>(u) : 0, live};
   }
 
-  RNNTLAB_HOST_DEVICE int label(const Utterance& utterance, int u) const {
-    const int label = lattices.label(utterance, u);
-    return label < tokens_ && (label > blank() || label < lowest_blank_) ? label : core::kNoLabel;
-  }
-
-  RNNTLAB_HOST_DEVICE bool has_legal_range(const Utterance& utterance, int t) const {
-    return ranges.is_legal(utterance.index * frames_ + t, utterance.row_stride);
-  }
+  RNNTLAB_HOST_DEVICE int label(const Utterance& utterance, int u) const { return lattices.label(utterance, u); }
 
  private:
   std::int64_t rows_;
-  int frames_;
-  int tokens_;
-  int lowest_blank_;
 };
 
 /// Where a node's values lie in a plane. The nodes of a diagonal are computed together, so they are stored side by
@@ -118,7 +105,7 @@ struct Workspace {
     totals = arena.take<Scaled>(batch.utterances);
     statuses = arena.take<UtteranceStatus>(batch.utterances);
     normalisers = arena.take<core::Normaliser>(problem.input == InputKind::kLogits ? problem.rows() : 0);
-    posteriors = arena.take<ArcPair<float>>(problem.rows());
+    posteriors = arena.take<ArcPair<float>>(problem.is_partial ? 0 : problem.rows());
     extras = arena.take<float>(problem.rows() * shape.extras());
   }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "batch/problem.hpp"
+#include "batch/rules.hpp"
 #include "lattice/general/variant.hpp"
 
 namespace rnntlab::transducer {
@@ -21,11 +22,11 @@ struct Problem : core::LatticeProblem {
   IndexArray ranges = {};
 
   core::Count rows() const { return range_width > 0 ? counts().frames * range_width : counts().cells; }
+  core::RuleChanges rule_changes() const {
+    return {1, static_cast<int>(row_width() - tokens()), static_cast<int>(variant.big_blank_durations.size())};
+  }
   std::int64_t tokens() const { return row_width() - (has_split_durations ? 0 : std::ssize(variant.durations)); }
 };
-
-/// For an operation none of whose tensors is as large as its lattices, so that no other check limits their size.
-Status check_whole_lattices(const core::LatticeProblem& problem);
 
 /// The size of the workspace, which is the same for every pass and both devices.
 core::Count workspace_size(DeviceKind device, const Problem& problem, api::Pass pass);

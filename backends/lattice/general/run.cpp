@@ -4,12 +4,6 @@
 
 namespace rnntlab::transducer {
 
-Status check_whole_lattices(const core::LatticeProblem& problem) {
-  const auto real = [](std::int64_t extent) { return static_cast<double>(extent); };
-  const double cells = real(problem.utterances) * real(problem.frames) * real(problem.columns);
-  return cells <= real(core::kMaxElements) ? Status{} : core::invalid("N * T * U", "at most 2^52", cells);
-}
-
 core::Count workspace_size(DeviceKind /*device*/, const Problem& problem, api::Pass /*pass*/) {
   core::Arena arena(nullptr);
   static_cast<void>(Workspace(problem, Shape(problem.variant), arena));

@@ -13,10 +13,7 @@ api::Extents strides_of(const api::Call& call) {
 }
 
 Status check(const api::Call& call) {
-  const auto real = [&](const char* size) { return static_cast<double>(call.size(size)); };
-  if (const double cells = real("N") * real("T") * real("U"); cells > static_cast<double>(kMaxElements)) {
-    return invalid("N * T * U", "at most 2^52", cells);
-  }
+  if (Status status = check_whole_lattices(call); !status.ok()) return status;
   const api::Extents strides = strides_of(call);
   if (call.size("V") > 1 && strides[2] != 1) return invalid("scores", "a stride of 1 between classes", strides[2]);
   return first_failure(
@@ -66,7 +63,7 @@ void run_ctc([[maybe_unused]] DeviceKind device, const CtcProblem& problem, api:
 }
 
 const api::Registration registration(2, describe, [] {
-  return transducer::make_kernels_of<decode_ctc_call, workspace_size, run_ctc>(
+  return core::make_kernels_of<decode_ctc_call, workspace_size, run_ctc>(
       describe(), {"input", "blank", "clamp", "zero_infinity", "norm_by_times"}, kStrides, 0);
 });
 

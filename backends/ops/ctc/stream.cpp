@@ -7,7 +7,7 @@
 
 #include "api/registry.hpp"
 #include "api/sized.hpp"
-#include "batch/labels.hpp"
+#include "batch/rules.hpp"
 #include "ops/ctc/aligner.hpp"
 #include "ops/ctc/description.hpp"
 

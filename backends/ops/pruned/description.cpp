@@ -16,7 +16,7 @@ transducer::Problem decode(const api::Call& call, api::Pass pass) {
 
 Status check(const api::Call& call) {
   const transducer::Problem problem = decode(call, api::Pass::kCosts);
-  return core::first_failure({transducer::check_whole_lattices(problem),
+  return core::first_failure({core::check_whole_lattices(call),
                               check_variant(problem.variant, problem.classes, problem.blank, problem.input)});
 }
 
@@ -35,7 +35,7 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(5, describe, [] {
-  return transducer::make_kernels_of<decode, transducer::workspace_size, transducer::run_on>(
+  return core::make_kernels_of<decode, transducer::workspace_size, transducer::run_on>(
       describe(), {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "topology", "delay_penalty", "hat"},
       0, 0);
 });

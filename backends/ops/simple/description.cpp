@@ -29,7 +29,7 @@ Status check(const api::Call& call) {
   if (const float scales = problem.lm_only_scale + problem.am_only_scale; scales > 1) {
     return core::invalid("lm_only_scale + am_only_scale", "at most 1", scales);
   }
-  return core::first_failure({transducer::check_whole_lattices(problem.lattice), core::check_blank(call)});
+  return core::first_failure({core::check_whole_lattices(call), core::check_blank(call)});
 }
 
 const api::OperationInfo& describe() {
@@ -66,7 +66,7 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(6, describe, [] {
-  return transducer::make_kernels_of<decode, workspace_size, run_on>(
+  return core::make_kernels_of<decode, workspace_size, run_on>(
       describe(), {"blank", "zero_infinity", "topology", "delay_penalty", "lm_only_scale", "am_only_scale"}, 0,
       kInPlace | kAligns);
 });

@@ -107,7 +107,7 @@ __global__ void trace_kernel(core::BatchIndex batch, CtcAligner<Value> aligner, 
   for (int t = threadIdx.x; t < utterance.frames; t += kWarpSize) {
     log_normalisers += log(static_cast<double>(aligner.normaliser(utterance.index, t).inverse_sum));
   }
-  log_normalisers = reduce_all<kWarpSize>(log_normalisers, Sum{});
+  log_normalisers = reduce_all<kWarpSize>(log_normalisers, core::Plus{});
   if (threadIdx.x == 0) core::trace_ctc(batch, aligner, utterance, log_normalisers, writer, costs);
 }
 
@@ -134,7 +134,7 @@ struct NormaliseFrame {
       sum.add(logits);
     }
     sum.raise_to(lanes.reduce(sum.maximum, Maximum{}));
-    const double whole = lanes.reduce(sum.sum, Sum{});
+    const double whole = lanes.reduce(sum.sum, core::Plus{});
     if (lanes.index == 0) normalisers[n * frames + t] = core::make_normaliser(sum.maximum, whole);
   }
 };

@@ -1,10 +1,10 @@
 // CTC's recursion and flow, as consumers of the wavefront. All columns of a warp stand at the same frame.
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
+#include "gpu/tuning/ctc.hpp"
 #include "lattice/cut_total.cuh"
 #include "lattice/share_loader.cuh"
 #include "lattice/wavefront.cuh"
 #include "ops/ctc/cuda/phases.hpp"
-#include "ops/ctc/cuda/tuning.hpp"
 
 namespace rnntlab::cuda {
 namespace {

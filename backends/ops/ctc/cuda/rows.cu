@@ -1,8 +1,8 @@
 // CTC's two passes over the scores. Rows may lie at any stride, so a warp takes a row, or a segment of a long one.
 #include "gpu/elements.cuh"
 #include "gpu/launch.cuh"
+#include "gpu/tuning/ctc.hpp"
 #include "ops/ctc/cuda/phases.hpp"
-#include "ops/ctc/cuda/tuning.hpp"
 #include "rows/row_sums.cuh"
 
 namespace rnntlab::cuda {

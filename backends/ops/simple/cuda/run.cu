@@ -1,6 +1,6 @@
 // The simple loss's matrix products on a GPU. They are small, and need all of float32's precision, so they use no
 // tensor cores. A block computes a tile of results, and each of its threads a patch of 4 by 4.
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
 #include "lattice/general/cuda/device.cuh"
 #include "ops/simple/passes.hpp"
 
