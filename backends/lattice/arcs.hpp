@@ -4,6 +4,7 @@
 
 #include "batch/batch_index.hpp"
 #include "lattice/scaled.hpp"
+#include "rows/normaliser.hpp"
 
 // From a cell's row of scores to the probabilities of its two arcs.
 namespace rnntlab::core {
@@ -15,24 +16,6 @@ template <class Value>
 RNNTLAB_HOST_DEVICE ArcPair<Value> idle_arcs() {
   return {one<Value>(), zero<Value>()};
 }
-
-/// softmax(x) = exp(x - maximum) * inverse_sum. Kept apart because their logs' sum would round at the logits' scale.
-struct alignas(8) Normaliser {
-  float maximum;
-  float inverse_sum;  ///< 0 for a row of -inf; NaN for a row with NaN or +inf.
-};
-
-/// Leaves log-probs as they are.
-RNNTLAB_HOST_DEVICE Normaliser no_normaliser() { return {0, 1}; }
-
-/// Where a search for a row's maximum starts. Finite, so that a row of -inf sums to 0 and not to NaN.
-constexpr float kLowestMaximum = -FLT_MAX;
-
-RNNTLAB_HOST_DEVICE Normaliser make_normaliser(float maximum, double sum) {
-  return {maximum, sum == 0 ? 0.0F : static_cast<float>(1 / sum)};
-}
-
-RNNTLAB_HOST_DEVICE float fast_exp(float x) { return fast_exp2(x * kLog2E); }
 
 struct FromLogProb {
   RNNTLAB_HOST_DEVICE Scaled operator()(float log_prob) const { return from_log(log_prob); }

@@ -34,7 +34,7 @@ __device__ Outcome sum_over_cut(const core::Utterance& utterance, bool bad_label
       if (first + i * kWarpSize < utterance.columns) total = total + paths[i];
     }
   }
-  total = core::renormalised(reduce_all<kWarpSize>(total, Sum{}));
+  total = core::renormalised(reduce_all<kWarpSize>(total, core::Plus{}));
   return {core::status_of(utterance, bad_label, total), total};
 }
 

@@ -2,8 +2,9 @@
 
 #include <cassert>
 
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
 #include "gpu/reduce.cuh"
+#include "lattice/scaled.hpp"
 #include "lattice/schedule.hpp"
 
 // What a thread knows of its place in the wavefront: see wavefront.cuh.

@@ -4,8 +4,9 @@
 #include "batch/problem.hpp"
 #include "lattice/arcs.hpp"
 #include "lattice/scaled.hpp"
+#include "rows/gradient_rule.hpp"
 
-// The conventions for costs, statuses and gradients.
+// The conventions for costs and statuses.
 namespace rnntlab::core {
 
 /// `total` is the sum over paths. It is not looked at if the lengths or labels are bad.
@@ -24,14 +25,15 @@ struct CostWriter {
   /// Whether the arcs that leave a node have at most 1 between them. A cost below 0 is then only rounding, and its
   /// logarithm or root would be NaN.
   bool is_normalised = false;
+  bool is_partial = false;
 
   static CostWriter of(const LatticeProblem& problem) {
     return {problem.costs, problem.statuses, problem.zero_infinity,
-            problem.input == InputKind::kLogits || problem.has_normalised_log_probs};
+            problem.input == InputKind::kLogits || problem.has_normalised_log_probs, problem.is_partial};
   }
 
   RNNTLAB_HOST_DEVICE void write(std::int64_t n, UtteranceStatus status, Scaled total) const {
-    if (costs == nullptr) return;
+    if (costs == nullptr || (is_partial && status == UtteranceStatus::kBadLength)) return;
     const float without_path = zero_infinity ? 0.0F : INFINITY;
     const float lowest = is_normalised ? 0.0F : -INFINITY;
     costs[n] = status == UtteranceStatus::kOk       ? larger(static_cast<float>(0.0 - to_log(total)), lowest)
@@ -46,45 +48,5 @@ RNNTLAB_HOST_DEVICE ArcPair<float> failed_posteriors(const Utterance& utterance,
   const float value = status == UtteranceStatus::kBadScore ? NAN : 0.0F;
   return {t < utterance.blank_frames(u) ? value : 0.0F, t < utterance.label_frames(u) ? value : 0.0F};
 }
-
-/// Keeps NaN, which fminf and fmaxf would turn into the limit.
-RNNTLAB_HOST_DEVICE float limited(float value, float limit) {
-  return fabsf(value) > limit ? copysignf(limit, value) : value;
-}
-
-/// FastEmit, then the clamp, then the weight.
-struct GradientRule {
-  float label_scale = 1;
-  float limit = INFINITY;
-  const float* weights = nullptr;
-  int weight_stride = 1;
-
-  static GradientRule of(const LatticeProblem& problem) {
-    return {1 + problem.fastemit_lambda, problem.clamp > 0 ? problem.clamp : INFINITY, problem.weights,
-            problem.weight_stride};
-  }
-
-  RNNTLAB_HOST_DEVICE float weight(std::int64_t n) const {
-    return weights == nullptr ? 1.0F : weights[n * weight_stride];
-  }
-
-  RNNTLAB_HOST_DEVICE ArcPair<float> for_log_probs(ArcPair<float> posteriors, float weight) const {
-    return {larger_or_nan(-posteriors.blank, -limit) * weight,
-            larger_or_nan(-posteriors.label * label_scale, -limit) * weight};
-  }
-
-  /// What exp(logit - maximum) is multiplied by, before the clamp and the weight.
-  RNNTLAB_HOST_DEVICE float softmax_scale(ArcPair<float> posteriors, Normaliser normaliser) const {
-    return (posteriors.blank + posteriors.label * label_scale) * normaliser.inverse_sum;
-  }
-
-  RNNTLAB_HOST_DEVICE ArcPair<float> for_logits(ArcPair<float> posteriors, ArcPair<float> logits, Normaliser normaliser,
-                                                float weight) const {
-    const float scale = softmax_scale(posteriors, normaliser);
-    const float blank = fast_exp(logits.blank - normaliser.maximum) * scale - posteriors.blank;
-    const float label = fast_exp(logits.label - normaliser.maximum) * scale - posteriors.label * label_scale;
-    return {limited(blank, limit) * weight, limited(label, limit) * weight};
-  }
-};
 
 }  // namespace rnntlab::core

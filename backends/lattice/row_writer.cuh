@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
 #include "lattice/lane.cuh"
 
 namespace rnntlab::cuda {

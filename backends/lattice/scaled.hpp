@@ -4,7 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "gpu/arithmetic.hpp"
+#include "batch/arc_pair.hpp"
+#include "gpu/ptx/arithmetic.hpp"
 #include "rnntlab/export.h"
 
 // The lattice's arithmetic, shared by the CPU and CUDA backends. A probability is a float mantissa times a power of
@@ -24,7 +25,6 @@ constexpr std::int32_t kZeroExponent = -(1 << 29);
 constexpr std::int32_t kExponentLimit = 1 << 28;
 /// The same for one log-prob. `from_log` rounds by adding a constant, which is exact only up to 1.4e6.
 constexpr float kLogLimit = 1e6F;
-constexpr float kLog2E = 1.44269502162933349609375F;
 
 template <class Value = Scaled>
 RNNTLAB_HOST_DEVICE Value zero() {
@@ -85,13 +85,6 @@ RNNTLAB_HOST_DEVICE Merged<Scaled> merge(Scaled blank, Scaled label) {
 }
 
 RNNTLAB_HOST_DEVICE Scaled operator+(Scaled a, Scaled b) { return merge(a, b).sum; }
-
-/// A value for each of the two arcs of a cell.
-template <class Value>
-struct alignas(sizeof(Value) < 8 ? 2 * sizeof(Value) : 16) ArcPair {
-  Value blank;
-  Value label;
-};
 
 RNNTLAB_HOST_DEVICE ArcPair<float> split(float occupancy, Share share) {
   const float minor = occupancy * fabsf(share.signed_minority);

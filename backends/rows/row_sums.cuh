@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
 #include "gpu/reduce.cuh"
-#include "lattice/arcs.hpp"
+#include "rows/normaliser.hpp"
 
 // The softmax normaliser of one row, from a single read of it. Sums are double: a float sum that has met the row's
 // peak drops the small terms after it, always in the same direction. One addition a vector is cheap on any card.
@@ -82,7 +82,7 @@ __device__ __forceinline__ RowSum sum_shared_row(const Element* row, int width) 
     result.add(logits);
   }
   result.raise_to(reduce_all<kGroup>(result.maximum, Maximum{}));
-  result.sum = reduce_all<kGroup>(result.sum, Sum{});
+  result.sum = reduce_all<kGroup>(result.sum, core::Plus{});
   return result;
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lattice/arcs.hpp"
+#include "rows/normaliser.hpp"
 
 // The work on one row of logits, vectorised by Eigen.
 namespace rnntlab::cpu {
@@ -28,11 +28,9 @@ auto flushed_exp(const Expression& x) {
   return (x.max(-70.0F).exp() - 1e-30F).max(0.0F);
 }
 
-constexpr int kNoClass = -1;
-
 /// Over all the classes but one that is `left_out`.
 template <class Element>
-core::Normaliser normalise(const Element* row, int width, int left_out = kNoClass) {
+core::Normaliser normalise(const Element* row, int width, int left_out = core::kNoClass) {
   const auto piece_from = [&](int begin) {
     Piece piece = load_piece(row, begin, width);
     if (left_out >= begin && left_out < begin + piece.size()) piece[left_out - begin] = -INFINITY;

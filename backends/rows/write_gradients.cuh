@@ -5,8 +5,9 @@
 #include "gpu/elements.cuh"
 #include "gpu/fast_divisor.hpp"
 #include "gpu/launch.cuh"
-#include "gpu/memory.cuh"
-#include "lattice/outputs.hpp"
+#include "gpu/ptx/memory.cuh"
+#include "gpu/tuning/architectures.hpp"
+#include "rows/gradient_rule.hpp"
 
 // The pass that writes a gradient with rows of V. The tensor is cut into equal tiles of aligned vectors, wherever its
 // rows begin, so the speed does not depend on V. A block fills its tile with the term that every class has, and then
@@ -181,17 +182,9 @@ __device__ __forceinline__ Bits softmax_vector(Bits logits, const RowTable& tabl
   return narrow<Element>(values);
 }
 
-/// Left to itself, the compiler takes a few registers too many for this many blocks. An SM of sm_75 holds only four.
-constexpr int logit_blocks_per_sm([[maybe_unused]] bool clamps) {
-#if __CUDA_ARCH__ >= 800
-  return clamps ? kGradientBlocksPerSm - 1 : kGradientBlocksPerSm;
-#else
-  return 1;
-#endif
-}
-
+/// Left to itself, the compiler takes a few registers too many for this many blocks.
 template <class Element, bool kClamp, class Batch, class Workspace>
-__global__ void __launch_bounds__(kGradientThreads, logit_blocks_per_sm(kClamp))
+__global__ void __launch_bounds__(kGradientThreads, kTuning.gradient_blocks_per_sm - (kClamp ? 1 : 0))
     logit_gradient_kernel(Batch batch, Workspace workspace, core::GradientRule rule, const Element* logits,
                           Element* gradients, FastDivisor by_width, int tile_size) {
   constexpr int kWidth = Tile<Element>::kWidth;

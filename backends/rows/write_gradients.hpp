@@ -2,7 +2,7 @@
 
 #include "api/elements.hpp"
 #include "gpu/steps/for_each_row.hpp"
-#include "lattice/outputs.hpp"
+#include "rows/gradient_rule.hpp"
 #include "rows/softmax.hpp"
 
 // The pass that writes a gradient with rows of V, on the CPU. write_gradients.cuh says what a Plan must have.
@@ -24,6 +24,7 @@ void write_softmax(const Element* logits, Element* gradients, int width, float m
 
 template <class Element, class Plan>
 void write_row(const Plan& plan, const core::GradientRule& rule, std::int64_t index, const core::Cell& cell) {
+  if (!cell.live && plan.problem.is_partial) return;
   const int width = plan.batch.row_width();
   Element* gradients = static_cast<Element*>(plan.problem.gradients) + index * width;
   const core::ArcPair<float> posteriors = cell.live ? plan.workspace.posteriors[index] : core::ArcPair<float>{0, 0};

@@ -28,9 +28,13 @@ template <class Device>
 void find_posteriors(const Device& device, const Plan& plan) {
   const auto rule = core::GradientRule::of(plan.problem);
   const std::int64_t items = plan.batch.cells();
-  if (plan.shape.count <= kFewArcKinds) return device.for_each(items, FindPosteriors<kFewArcKinds>{plan, rule});
-  if (plan.shape.count <= kSeveralArcKinds) return device.for_each(items, FindPosteriors<kSeveralArcKinds>{plan, rule});
-  device.for_each(items, FindPosteriors<kMaxArcKinds>{plan, rule});
+  auto* gradients = static_cast<ArcPair<float>*>(plan.problem.is_partial ? plan.problem.gradients : nullptr);
+  auto* duration_gradients = static_cast<float*>(plan.problem.is_partial ? plan.problem.duration_gradients : nullptr);
+  if (plan.shape.count <= kFewArcKinds)
+    return device.for_each(items, FindPosteriors<kFewArcKinds>{plan, rule, gradients, duration_gradients});
+  if (plan.shape.count <= kSeveralArcKinds)
+    return device.for_each(items, FindPosteriors<kSeveralArcKinds>{plan, rule, gradients, duration_gradients});
+  device.for_each(items, FindPosteriors<kMaxArcKinds>{plan, rule, gradients, duration_gradients});
 }
 
 /// From the arcs to the costs and, if they are wanted, the posteriors.
@@ -80,7 +84,7 @@ void run_pass(const Device& device, const Problem& problem, api::Pass pass) {
     core::in_phase(problem, core::kReadPhase, [&] { read_scores<Scaled>(device, plan); });
     solve(device, plan, pass != api::Pass::kCosts);
   }
-  if (pass == api::Pass::kBackward || pass == api::Pass::kBoth) {
+  if ((pass == api::Pass::kBackward || pass == api::Pass::kBoth) && !problem.is_partial) {
     core::in_phase(problem, core::kWritePhase, [&] { write_gradients(device, plan); });
   }
 }

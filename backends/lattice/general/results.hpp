@@ -1,5 +1,6 @@
 #pragma once
 
+#include "batch/input_status.hpp"
 #include "gpu/steps/combine.hpp"
 #include "gpu/steps/unroll.hpp"
 #include "lattice/alignment_writer.hpp"
@@ -12,18 +13,9 @@ namespace rnntlab::transducer {
 template <class Value, class Lanes>
 RNNTLAB_HOST_DEVICE UtteranceStatus find_status(const Lattices& lattices, const Utterance& utterance,
                                                 const Lanes& lanes) {
-  const RowIndex& batch = lattices.batch;
-  bool has_bad_label = false;
-  for (int u = lanes.index; u + 1 < utterance.columns; u += Lanes::kCount) {
-    has_bad_label |= batch.label(utterance, u) == core::kNoLabel;
-  }
-  bool has_bad_range = false;
-  for (int t = lanes.index; batch.ranges.width > 0 && t < utterance.frames; t += Lanes::kCount) {
-    has_bad_range |= !batch.has_legal_range(utterance, t);
-  }
-  has_bad_label = core::any_lane(lanes, has_bad_label);
-  if (core::any_lane(lanes, has_bad_range) && !has_bad_label) return UtteranceStatus::kBadRange;
-  return core::status_of(utterance, has_bad_label, lattices.total<Value>(utterance.index));
+  const UtteranceStatus status = input_status(lattices.batch.lattices, lattices.batch.ranges, utterance, lanes);
+  return status != UtteranceStatus::kOk ? status
+                                        : core::status_of(utterance, false, lattices.total<Value>(utterance.index));
 }
 
 /// For each utterance.
@@ -92,6 +84,9 @@ template <int kKinds>
 struct FindPosteriors {
   Lattices lattices;
   core::GradientRule rule;
+  /// A partial solve has nothing to add to the posteriors, so its gradients are written here. Otherwise these are null.
+  ArcPair<float>* gradients;
+  float* duration_gradients;
 
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t item) const {
     const Shape& shape = lattices.shape;
@@ -111,18 +106,20 @@ struct FindPosteriors {
       sums.blank += label[0];
     }
     // HAT's blank is no part of the softmax.
-    lattices.workspace.posteriors[node.row] = {shape.hat ? 0.0F : sums.blank, sums.label};
+    if (gradients == nullptr) lattices.workspace.posteriors[node.row] = {shape.hat ? 0.0F : sums.blank, sums.label};
+    if (gradients != nullptr) gradients[node.row] = {-sums.blank, -sums.label};
 
     // FastEmit and the clamp leave the durations alone.
     const float occupancy = sums.blank + sums.label * (shape.durations > 0 ? 1 : rule.label_scale);
     float* extras = lattices.workspace.extras + item * shape.extras();
+    float* results = duration_gradients == nullptr ? extras : duration_gradients + node.row * shape.durations;
     for (int extra = 0; extra < shape.extras(); ++extra) {
       float own = shape.hat ? sums.blank : 0;
       RNNTLAB_UNROLL
       for (int k = 0; k < kKinds; ++k) own += shape.kinds[k].extra == extra ? posteriors[k] : 0.0F;
       // Either factor may be NaN where the other is 0.
       const float gradient = (occupancy == 0 || extras[extra] == 0 ? 0.0F : extras[extra] * occupancy) - own;
-      extras[extra] = shape.durations > 0 ? gradient : core::limited(gradient, rule.limit);
+      results[extra] = shape.durations > 0 ? gradient : core::limited(gradient, rule.limit);
     }
   }
 

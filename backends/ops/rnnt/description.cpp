@@ -62,7 +62,7 @@ api::Kernels make_kernels() {
         // These need more of a row than its blank and its label.
         for (const char* option : {"hat", "big_blank_durations"}) std::erase(info.options, option);
       }
-      kernels.push_back(transducer::make_kernel<decode_rnnt_call, rnnt_workspace, run_rnnt>(std::move(info)));
+      kernels.push_back(core::make_kernel<decode_rnnt_call, rnnt_workspace, run_rnnt>(std::move(info)));
     }
   }
   api::KernelInfo baseline = describe_tuned_kernel("cuda-baseline", describe(), DeviceKind::kCuda, {"dense"},

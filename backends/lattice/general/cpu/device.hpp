@@ -20,7 +20,7 @@ inline void normalise_tokens(cpu::OnCpu /*device*/, const Plan& plan) {
       if (!batch.locate(row).live) return;
       const Element* logits = static_cast<const Element*>(plan.problem.scores) + row * batch.row_width();
       plan.workspace.normalisers[row] =
-          cpu::normalise(logits, batch.tokens(), plan.shape.hat ? batch.blank() : cpu::kNoClass);
+          cpu::normalise(logits, batch.tokens(), plan.shape.hat ? batch.blank() : core::kNoClass);
     });
   });
 }

@@ -3,8 +3,8 @@
 #include <climits>
 
 #include "gpu/launch.cuh"
-#include "gpu/memory.cuh"
-#include "lattice/general/cuda/tuning.hpp"
+#include "gpu/ptx/memory.cuh"
+#include "gpu/tuning/general_lattice.hpp"
 #include "lattice/general/recursion.hpp"
 
 // The recursion with a thread for each column. Counted from the corner where the recursion starts, thread j computes
@@ -26,19 +26,6 @@
 // - Arcs do not depend on earlier steps, so each thread copies its own into *stages* some steps ahead. An arc that has
 //   no slot is filled with zero bytes. That is no valid Scaled, but it only ever multiplies one of the ring's zeros.
 namespace rnntlab::transducer {
-
-/// These hide how a value was made. The compiler would otherwise work an address out again in each step, or branch
-/// round the sum of a thread that has no node.
-template <class Element>
-__device__ __forceinline__ Element* opaque(Element* pointer) {
-  asm("" : "+l"(pointer));
-  return pointer;
-}
-
-__device__ __forceinline__ Scaled opaque(Scaled value) {
-  asm volatile("" : "+f"(value.mantissa), "+r"(value.exponent));
-  return value;
-}
 
 template <int kKinds>
 class RingColumn {
@@ -70,14 +57,14 @@ class RingColumn {
     const auto place_of = [&](int diagonal) {
       return (diagonal % utterance.frames + utterance.frames) % utterance.frames * utterance.row_stride;
     };
-    values_ = opaque(lattices.values<Scaled>(betas) + column);
+    values_ = cuda::opaque(lattices.values<Scaled>(betas) + column);
     value_place_ = place_of(betas ? steps_ - 1 : 0);
 #pragma unroll
     for (int k = 0; k < kKinds; ++k) {
       const bool is_used = k < lattices.shape.count;
       const ArcKind kind = lattices.shape.kinds[is_used ? k : 0];
       // An alpha's arcs lie in the slots of their sources, and a beta's in its own.
-      arcs_[k] = opaque(lattices.arcs<Scaled>(is_used ? k : 0) + column - (betas ? 0 : kind.labels));
+      arcs_[k] = cuda::opaque(lattices.arcs<Scaled>(is_used ? k : 0) + column - (betas ? 0 : kind.labels));
       arc_places_[k] = betas ? value_place_ : place_of(-kind.span());
       first_frames_[k] = !is_used ? INT_MAX : betas ? 0 : own() < kind.labels ? INT_MAX : kind.frames;
       neighbours_[k] = is_used ? ring_size_ - kind.span() * pitch() + 1 + own() - kind.labels : 0;
@@ -137,7 +124,9 @@ class RingColumn {
       terms[k] = {terms[k].mantissa * neighbour.mantissa, terms[k].exponent + neighbour.exponent};
     }
     fetch(step + kStages, stage);
-    const Scaled sum = opaque(sum_of(terms, kKinds));
+    Scaled sum = sum_of(terms, kKinds);
+    // The compiler would otherwise branch round the sum of a thread that has no node.
+    cuda::pin(sum.mantissa, sum.exponent);
     const bool is_sum = is_node(step) & (step != start_step_);
     const Scaled value{is_sum ? sum.mantissa : 1.0F, is_sum ? sum.exponent : is_node(step) ? 0 : core::kZeroExponent};
     cuda::store_whole(row + 1 + own(), value);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
 #include "lattice/arcs.hpp"
 #include "lattice/chunk_cells.cuh"
 #include "ops/rnnt/workspace.hpp"

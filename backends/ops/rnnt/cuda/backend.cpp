@@ -23,8 +23,9 @@ void core::run_rnnt_on_gpu(const LatticeProblem& problem, api::Pass pass) {
     core::in_phase(problem, core::kRecursionPhase, [&] { cuda::recurse(plan, pass != Pass::kCosts); });
     // A gathered flow writes the gradient itself, so it has to wait for the weights.
     const bool flows = pass == Pass::kBoth || (pass == Pass::kForward && has_rows);
-    core::in_phase(problem, core::kFlowPhase,
-                   [&] { flows ? cuda::flow(plan, core::CostWriter::of(problem)) : cuda::write_costs(plan); });
+    core::in_phase(problem, core::kFlowPhase, [&] {
+      flows ? cuda::flow(plan, core::CostWriter::of(problem), !problem.is_partial) : cuda::write_costs(plan);
+    });
   } else if (!has_rows) {
     core::in_phase(problem, core::kFlowPhase, [&] { cuda::flow(plan, {}); });
   }

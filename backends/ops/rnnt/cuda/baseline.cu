@@ -63,7 +63,7 @@ __global__ void read_kernel(core::BatchIndex batch, View<const float, 2> scores,
     maximum = reduce_all<kWarpSize>(maximum, Maximum{});
     float sum = 0;
     for (int v = lane; v < batch.row_width(); v += kWarpSize) sum += expf(scores(row, v) - maximum);
-    sum = reduce_all<kWarpSize>(sum, Sum{});
+    sum = reduce_all<kWarpSize>(sum, core::Plus{});
     if (lane != 0) return;
     log_normaliser = sum == 0 ? 0 : maximum + logf(sum);
   }

@@ -1,7 +1,7 @@
 // Sums the paths over the cut, and lets each cell's occupancy flow out from there, divided by the shares. An
 // occupancy lies in [0, 1], so this half of the work needs no exponents and never reads the scores again.
 #include "gpu/elements.cuh"
-#include "gpu/memory.cuh"
+#include "gpu/ptx/memory.cuh"
 #include "lattice/cut_total.cuh"
 #include "lattice/row_writer.cuh"
 #include "lattice/share_loader.cuh"
