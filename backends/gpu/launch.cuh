@@ -42,6 +42,9 @@ cudaError_t launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream
   return launch_untyped(reinterpret_cast<const void*>(kernel), grid, stream, addresses);
 }
 
+__device__ __forceinline__ std::int64_t grid_thread() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ std::int64_t grid_threads() { return std::int64_t{gridDim.x} * blockDim.x; }
+
 template <class Element>
 __device__ Element* dynamic_shared() {
   extern __shared__ uint4 dynamic_shared_memory[];

@@ -2,6 +2,7 @@
 
 #include <cub/warp/warp_reduce.cuh>
 
+#include "gpu/steps/combine.hpp"
 #include "gpu/tuning/constants.hpp"
 
 namespace rnntlab::cuda {
@@ -11,13 +12,6 @@ constexpr int kWholeBlock = 0;
 
 struct Maximum {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
-};
-
-struct Sum {
-  template <class Value>
-  __device__ Value operator()(Value a, Value b) const {
-    return a + b;
-  }
 };
 
 /// Combines one value from each of kLanes adjacent threads, or from the whole block, in a fixed order, and gives the

@@ -1,13 +1,14 @@
+#include <cuda/std/chrono>
+
 #include "gpu/launch.cuh"
 #include "harness/run/delay.hpp"
 
 namespace rnntlab::harness {
 namespace {
 
+/// The GPU's own clock.
 __device__ std::uint64_t nanoseconds_now() {
-  std::uint64_t now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
+  return ::cuda::std::chrono::nanoseconds(::cuda::std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 __global__ void delay_kernel(std::uint64_t nanoseconds) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "gpu/launch.cuh"
+#include "gpu/ptx/barriers.cuh"
 #include "gpu/tuning/constants.hpp"
 
 namespace rnntlab::cuda {
@@ -10,8 +11,6 @@ namespace rnntlab::cuda {
 /// A queue of messages from each block of a cluster to the next, in the receiver's shared memory. The blocks of a
 /// cluster run at the same time, so one may wait for another. A message is one word from each of a warp's first kWords
 /// threads, and messages are numbered from 0.
-///
-/// It is written in PTX because cuda::ptx, which wraps these instructions, is newer than CUDA 12.3.
 #if RNNTLAB_HAS_CLUSTERS
 template <int kWords>
 class Channel {
@@ -19,8 +18,8 @@ class Channel {
   /// By every thread of the cluster, before anything else.
   __device__ void open() {
     if (threadIdx.x < kChannelSlots) {
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(own(&filled_[threadIdx.x])) : "memory");
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(own(&emptied_[threadIdx.x])) : "memory");
+      MemoryBarrier{shared_address(&filled_[threadIdx.x])}.initialise(1);
+      MemoryBarrier{shared_address(&emptied_[threadIdx.x])}.initialise(1);
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     __syncwarp();
@@ -30,7 +29,7 @@ class Channel {
   class Sender {
    public:
     __device__ explicit Sender(Channel& channel)
-        : emptied_(own(channel.emptied_)),
+        : emptied_(shared_address(channel.emptied_)),
           filled_(in_block(blockIdx.y + 1, channel.filled_)),
           words_(in_block(blockIdx.y + 1, &channel.words_[0][threadIdx.x % kWords])),
           has_word_(threadIdx.x % kWarpSize < kWords) {}
@@ -38,7 +37,7 @@ class Channel {
     __device__ __forceinline__ void send(unsigned number, std::uint32_t word) const {
       const unsigned slot = number % kChannelSlots;
       // A new barrier counts as having passed the phase before its first.
-      wait(emptied_ + 8 * slot, number / kChannelSlots + 1);
+      MemoryBarrier{emptied_ + 8 * slot}.await((number / kChannelSlots + 1) % 2);
       if (!has_word_) return;
       // An ordinary store would need a fence, which takes longer than a chunk.
       asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
@@ -65,12 +64,11 @@ class Channel {
 
     __device__ __forceinline__ void receive(unsigned number, std::uint32_t& word) const {
       const unsigned slot = number % kChannelSlots;
-      const unsigned filled = own(&channel_.filled_[slot]);
+      const unsigned filled = shared_address(&channel_.filled_[slot]);
       if (lane_ == 0) {
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(filled), "n"(4 * kWords)
-                     : "memory");
+        MemoryBarrier{filled}.arrive_expecting(4 * kWords);
       }
-      wait(filled, number / kChannelSlots);
+      MemoryBarrier{filled}.await(number / kChannelSlots % 2);
       if (lane_ < kWords) word = channel_.words_[slot][lane_];
       __syncwarp();
       // Only if the sender will wait for it: otherwise its block, and its shared memory, may be gone.
@@ -87,24 +85,13 @@ class Channel {
   };
 
  private:
-  __device__ static unsigned own(const void* shared) { return static_cast<unsigned>(__cvta_generic_to_shared(shared)); }
-
   /// The first block has none before it and the last none after, but neither uses that address.
   __device__ static unsigned in_block(unsigned block, const void* shared) {
     unsigned address;
     asm volatile("mapa.shared::cluster.u32 %0, %1, %2;"
                  : "=r"(address)
-                 : "r"(own(shared)), "r"(min(block, gridDim.y - 1)));
+                 : "r"(shared_address(shared)), "r"(min(block, gridDim.y - 1)));
     return address;
-  }
-
-  __device__ static void wait(unsigned barrier, unsigned phase) {
-    for (int done = 0; done == 0;) {
-      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
-                   : "=r"(done)
-                   : "r"(barrier), "r"(phase & 1)
-                   : "memory");
-    }
   }
 
   std::uint64_t filled_[kChannelSlots];   ///< The receiver's barriers,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lattice/scaled.hpp"
+#include "gpu/ptx/arithmetic.hpp"
 
 // The ways in which the lanes of a step combine their values.
 namespace rnntlab::core {

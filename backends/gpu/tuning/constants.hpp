@@ -1,7 +1,6 @@
 #pragma once
 
-// The tuning constants of the wavefront and of the kernels for rows. They were measured on sm_90. An operation with
-// constants of its own keeps them in its folder.
+// The tuning constants of the wavefront and of the kernels for rows. They were measured on sm_90.
 namespace rnntlab::cuda {
 
 constexpr int kWarpSize = 32;
@@ -41,7 +40,6 @@ constexpr int kMaxStagedRowBytes = 256;
 
 constexpr int kGradientThreads = 256;
 constexpr int kGradientVectorsPerThread = 4;
-constexpr int kGradientBlocksPerSm = 6;
 /// The most shared memory for the table of a tile's rows. Very short rows get smaller tiles to stay within it.
 constexpr int kGradientTableBytes = 32 << 10;
 

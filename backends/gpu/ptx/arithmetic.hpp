@@ -46,6 +46,22 @@ RNNTLAB_HOST_DEVICE float fast_exp2(float x) {
 #endif
 }
 
+constexpr float kLog2E = 1.44269502162933349609375F;
+
+RNNTLAB_HOST_DEVICE float fast_exp(float x) { return fast_exp2(x * kLog2E); }
+
+/// `kCoarse` allows a GPU's own tanh, whose relative error of 2^-11 only bfloat16's rounding hides.
+template <bool kCoarse>
+RNNTLAB_HOST_DEVICE float hyperbolic_tangent(float x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (kCoarse) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return tanhf(x);
+}
+
 RNNTLAB_HOST_DEVICE float fast_divide(float a, float b) {
 #ifdef __CUDA_ARCH__
   float inverse;

@@ -1,0 +1,13 @@
+#pragma once
+
+// CTC's own tuning constants. They were measured on sm_90.
+namespace rnntlab::cuda {
+
+/// Chunks of shares in flight, to cover DRAM's latency.
+constexpr int kCtcShareChunksAhead = 4;
+
+constexpr int kCtcRowWarps = 4;
+/// The part of a CTC gradient row that one warp writes.
+constexpr int kCtcSegmentClasses = 1024;
+
+}  // namespace rnntlab::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace rnntlab::transducer {
+
+/// A lattice with more columns than this has no ring, and its threads take several nodes of each diagonal.
+constexpr int kMaxRecursionThreads = 512;
+
+/// How many steps ahead the arcs are fetched. A step with fewer arcs is quicker, so it must look further.
+constexpr int kFewArcStages = 10;
+constexpr int kSeveralArcStages = 5;
+
+}  // namespace rnntlab::transducer
