@@ -1,0 +1,71 @@
+#pragma once
+
+#include "gemm/panels.hpp"
+#include "gpu/lanes.cuh"
+#include "gpu/stored.cuh"
+
+// Reads and writes pieces of a Matrix.
+namespace rnntlab::gemm {
+
+using cuda::lane;
+using cuda::Stored;
+
+/// The type in which a matrix of these elements is stored.
+template <class Element>
+using Part = std::conditional_t<std::is_same_v<Element, float>, __nv_bfloat16, Element>;
+
+template <class Element>
+constexpr int kMostParts = std::is_same_v<Element, float> ? kFloat32Parts : 1;
+
+/// An infinity goes in the last part alone. That meets only the other operand's first part, which has the whole's sign.
+template <bool kMayBeInfinite = false, class Element>
+__device__ __forceinline__ void store_parts(const Matrix& matrix, std::uint16_t* place, const Stored<Element>& piece,
+                                            int parts = kMostParts<Element>) {
+  if constexpr (kMostParts<Element> == 1) {
+    piece.store(place);
+  } else {
+    Piece rest = piece.widened();
+#pragma unroll
+    for (int i = 0; i < kFloat32Parts; ++i) {
+      const bool holds_back = kMayBeInfinite && i + 1 < parts;
+      const auto part = Stored<Part<Element>>::rounded(
+          mapped(rest, [&](float value) { return holds_back && isinf(value) ? 0.0F : value; }));
+      if (i < parts) part.store(place + i * matrix.part_stride);
+      rest = rest + mapped(part.widened(), [](float value) { return -value; });
+    }
+  }
+}
+
+template <class Element>
+__device__ __forceinline__ Stored<Element> load_parts(const Matrix& matrix, const std::uint16_t* place,
+                                                      int parts = kMostParts<Element>) {
+  if constexpr (kMostParts<Element> == 1) {
+    return Stored<Element>::load(place);
+  } else {
+    Piece sum{};
+#pragma unroll
+    for (int i = kFloat32Parts - 1; i >= 0; --i) {
+      if (i < parts) sum = sum + Stored<Part<Element>>::load(place + i * matrix.part_stride).widened();
+    }
+    return Stored<float>::rounded(sum);
+  }
+}
+
+/// Writes one piece of the transposition of a matrix. The rows of both are interleaved. Items count from 0 to the
+/// number of pieces, and adjacent ones gather adjacent columns, which share their cache lines.
+__device__ __forceinline__ void transpose_piece(const Matrix& source, const Matrix& target, std::int64_t item,
+                                                int parts) {
+  // Two adjacent pieces fill a sector of the result, so two adjacent lanes write them.
+  const int column = static_cast<int>(item / 2 % source.width);
+  const int row = static_cast<int>(item / 2 / source.width * 2 + item % 2) * kPieceSize;
+  for (int part = 0; part < parts; ++part) {
+    Stored<__half> piece{};
+#pragma unroll
+    for (int i = 0; i < kPieceSize; ++i)
+      piece.words[i / 2] |= std::uint32_t{source.at(interleaved(row + i), column)[part * source.part_stride]}
+                            << (i % 2 * 16);
+    piece.store(target.at(interleaved(column), row) + part * target.part_stride);
+  }
+}
+
+}  // namespace rnntlab::gemm
