@@ -39,29 +39,41 @@ struct RoundKeys {
 class Dropout {
  public:
   explicit Dropout(float probability)
-      : threshold_(static_cast<std::uint32_t>(std::min(std::lround(probability * 65536), 65535L)) << 16U),
-        scale_(1 / (1 - probability)) {}
+      : threshold(static_cast<std::uint32_t>(std::min(std::lround(probability * 65536), 65535L))),
+        scale(1 / (1 - probability)) {}
 
-  /// Multiplies dropped values by 0, so that a NaN among them still reaches the cost.
-  RNNTLAB_HOST_DEVICE Piece applied(Piece values, std::uint64_t seed, Cell cell, int first_value) const {
-    if (scale_ == 1) return values;
-    return masked(values, RoundKeys(seed), cell, first_value, [](float value) { return value * 0.0F; });
+  std::uint32_t threshold;
+  float scale;
+
+  RNNTLAB_HOST_DEVICE bool drops() const { return scale != 1; }
+
+  struct Draws {
+    std::uint32_t words[4];
+  };
+
+  /// For the piece that starts at `first_value`. It has no branch, so the compiler can share the generator's first
+  /// rounds between calls for one frame or one piece.
+  RNNTLAB_HOST_DEVICE static Draws draws(const RoundKeys& keys, Cell cell, int first_value) {
+    Draws result{{static_cast<std::uint32_t>(first_value) / kPieceSize, static_cast<std::uint32_t>(cell.u),
+                  static_cast<std::uint32_t>(cell.t), static_cast<std::uint32_t>(cell.n)}};
+    scramble(result.words, keys);
+    return result;
   }
 
-  /// Scales every value, and then replaces each dropped one with `drop(value)`. This has no branch, so the compiler can
-  /// share the generator's first rounds between calls for one frame or one piece.
-  template <class Drop>
-  RNNTLAB_HOST_DEVICE Piece masked(Piece values, const RoundKeys& keys, Cell cell, int first_value, Drop drop) const {
-    std::uint32_t words[4] = {static_cast<std::uint32_t>(first_value / kPieceSize), static_cast<std::uint32_t>(cell.u),
-                              static_cast<std::uint32_t>(cell.t), static_cast<std::uint32_t>(cell.n)};
-    scramble(words, keys);
+  /// Multiplies dropped values by 0, so that a NaN among them still reaches the cost. It does not scale the others.
+  RNNTLAB_HOST_DEVICE Piece masked(Piece values, std::uint64_t seed, Cell cell, int first_value) const {
+    if (!drops()) return values;
+    const Draws own = draws(RoundKeys(seed), cell, first_value);
     RNNTLAB_UNROLL
     for (int i = 0; i < kPieceSize; ++i) {
-      values.at[i] *= scale_;
       // Comparing in the high half of a word saves extracting the odd draws.
-      if ((i % 2 == 0 ? words[i / 2] << 16U : words[i / 2]) < threshold_) values.at[i] = drop(values.at[i]);
+      if ((i % 2 == 0 ? own.words[i / 2] << 16U : own.words[i / 2]) < threshold << 16U) values.at[i] *= 0.0F;
     }
     return values;
+  }
+
+  RNNTLAB_HOST_DEVICE Piece applied(const Piece& values, std::uint64_t seed, Cell cell, int first_value) const {
+    return mapped(masked(values, seed, cell, first_value), [this](float value) { return value * scale; });
   }
 
  private:
@@ -76,9 +88,6 @@ class Dropout {
       words[3] = static_cast<std::uint32_t>(first);
     }
   }
-
-  std::uint32_t threshold_;
-  float scale_;
 };
 
 }  // namespace rnntlab::joiner

@@ -16,7 +16,7 @@ Lattice::Lattice(const Problem& problem, DeviceKind device, core::Arena& arena)
   bounded_frame_counts = arena.take<int>(batch.utterances);
   unsettled_frame_counts = arena.take<int>(batch.utterances);
   label_counts = arena.take<int>(batch.utterances);
-  input_statuses = arena.take<UtteranceStatus>(batch.utterances);
+  unsolved_frame_counts = arena.take<int>(batch.utterances);
   labels = arena.take<int>(batch.columns);
   arcs = arena.take<Arcs>(batch.cells);
   arc_gradients = arena.take<Arcs>(batch.cells);
@@ -28,7 +28,6 @@ Lattice::Lattice(const Problem& problem, DeviceKind device, core::Arena& arena)
   duration_gradients = arena.take<float>(batch.cells * durations);
   seed = arena.take<std::uint64_t>(1);
   has_unsafe_weight = arena.take<bool>(1);
-  bounded_costs_ = arena.take<float>(batch.utterances);
   solver_workspace_ = arena.take<std::byte>(core::rnnt_workspace(device, gathered(problem), api::Pass::kBoth));
 }
 
@@ -37,6 +36,7 @@ transducer::Problem Lattice::gathered(const Problem& problem) const {
   result.layout = Layout::kGather;
   result.input = InputKind::kLogProbs;
   result.has_normalised_log_probs = true;
+  result.is_partial = true;
   result.utterances = utterances;
   result.frames = frames;
   result.columns = columns;
@@ -51,24 +51,15 @@ transducer::Problem Lattice::gathered(const Problem& problem) const {
   return result;
 }
 
-void Lattice::solve_into(const Problem& problem, const Outputs& outputs) const {
+void Lattice::solve(const Problem& problem, const int* own_frame_counts, bool keeps_gradients) const {
   transducer::Problem solved = gathered(problem);
-  solved.frame_lengths = {outputs.frame_counts};
-  solved.costs = outputs.costs;
-  solved.statuses = outputs.statuses;
-  solved.gradients = outputs.arc_gradients;
-  solved.duration_gradients = outputs.duration_gradients;
-  const api::Pass pass = outputs.arc_gradients == nullptr ? api::Pass::kCosts : api::Pass::kBoth;
-  in_phase(problem, "lattice", [&] { core::run_rnnt(device_, solved, pass); });
-}
-
-void Lattice::solve_bounded(const Problem& problem) const {
-  solve_into(problem, {unsettled_frame_counts, bounded_costs_, nullptr, arc_gradients, nullptr});
-}
-
-void Lattice::solve(const Problem& problem, bool keeps_gradients) const {
-  solve_into(problem, {frame_counts, problem.costs, problem.statuses, keeps_gradients ? arc_gradients : nullptr,
-                       duration_gradients});
+  solved.frame_lengths = {own_frame_counts};
+  solved.costs = problem.costs;
+  solved.statuses = problem.statuses;
+  solved.gradients = keeps_gradients ? arc_gradients : nullptr;
+  solved.duration_gradients = duration_gradients;
+  in_phase(problem, "lattice",
+           [&] { core::run_rnnt(device_, solved, keeps_gradients ? api::Pass::kBoth : api::Pass::kCosts); });
 }
 
 }  // namespace rnntlab::joiner

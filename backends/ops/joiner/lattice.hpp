@@ -5,8 +5,9 @@
 
 #include "api/arena.hpp"
 #include "api/phase.hpp"
-#include "batch/labels.hpp"
+#include "batch/rules.hpp"
 #include "lattice/general/problem.hpp"
+#include "lattice/outputs.hpp"
 #include "lattice/scaled.hpp"
 #include "ops/joiner/dropout.hpp"
 #include "ops/joiner/problem.hpp"
@@ -35,30 +36,31 @@ struct Lattice {
   int durations;    ///< TDT's. The lattice has the exact duration logits of every live cell.
   int range_width;  ///< 0 without ranges.
 
-  int* frame_counts;                ///< (N) kSkipped for an utterance with a bad length or label.
-  int* bounded_frame_counts;        ///< (N) The same, but also kSkipped for one that goes without the bound.
-  int* unsettled_frame_counts;      ///< (N) The same, but also kSkipped once an utterance's doubt is small enough.
-  int* label_counts;                ///< (N)
-  UtteranceStatus* input_statuses;  ///< (N) Whether the lengths and labels are valid.
-  int* labels;                      ///< (N, U) kNoLabel in the last live column and beyond it.
-  Arcs* arcs;                       ///< (N, T, U) Log-probs: true ones where `is_exact`, and upper bounds elsewhere.
-  Arcs* arc_gradients;              ///< (N, T, U) Minus the posteriors.
-  float* normalisers;               ///< (N, T, U) The base-2 logarithm of the softmax's divisor; +inf for a bound.
-  bool* is_exact;                   ///< (N, T, U)
-  int* range_starts;                ///< (N, T) With ranges.
-  float* duration_biases;           ///< (durations)
-  float* duration_logits;           ///< (N, T, U, durations)
-  float* duration_gradients;        ///< Likewise.
+  int* frame_counts;            ///< (N) kSkipped for an utterance with a bad length or label.
+  int* bounded_frame_counts;    ///< (N) The same, but also kSkipped for one that goes without the bound.
+  int* unsettled_frame_counts;  ///< (N) The same, but also kSkipped once an utterance's doubt is small enough.
+  int* label_counts;            ///< (N)
+  int* unsolved_frame_counts;   ///< (N) kSkipped also once an utterance has settled, and so has its final solution.
+  int* labels;                  ///< (N, U) kNoLabel in the last live column and beyond it.
+  Arcs* arcs;                   ///< (N, T, U) Log-probs: true ones where `is_exact`, and upper bounds elsewhere.
+  Arcs* arc_gradients;          ///< (N, T, U) Minus the posteriors.
+  float* normalisers;           ///< (N, T, U) The base-2 logarithm of the softmax's divisor; +inf for a bound.
+  bool* is_exact;               ///< (N, T, U)
+  int* range_starts;            ///< (N, T) With ranges.
+  float* duration_biases;       ///< (durations)
+  float* duration_logits;       ///< (N, T, U, durations)
+  float* duration_gradients;    ///< Likewise.
   std::uint64_t* seed;
   bool* has_unsafe_weight;  ///< Whether a weight keeps every utterance from using the bound.
 
   Lattice(const Problem& problem, DeviceKind device, core::Arena& arena);
 
-  /// Fills `arc_gradients` for the utterances that use the bound and are not yet settled.
-  void solve_bounded(const Problem& problem) const;
-  /// Writes the problem's costs and statuses. A bad label or range is reported as a bad length, which the caller must
-  /// correct.
-  void solve(const Problem& problem, bool keeps_gradients) const;
+  /// Each writes the costs, the statuses and `arc_gradients` of the utterances that it takes, and leaves the others'.
+  /// The first takes those that use the bound and have not settled. The second takes all that have not settled.
+  void solve_bounded(const Problem& problem) const { solve(problem, unsettled_frame_counts, true); }
+  void solve_rest(const Problem& problem, bool keeps_gradients) const {
+    solve(problem, unsolved_frame_counts, keeps_gradients);
+  }
 
   RNNTLAB_HOST_DEVICE std::int64_t cells() const { return utterances * frames * columns; }
   RNNTLAB_HOST_DEVICE std::int64_t frame_index(Cell cell) const { return std::int64_t{cell.n} * frames + cell.t; }
@@ -88,8 +90,15 @@ struct Lattice {
   }
 
   RNNTLAB_HOST_DEVICE bool is_bounded(std::int64_t n) const { return bounded_frame_counts[n] != kSkipped; }
+  RNNTLAB_HOST_DEVICE void use_bound(std::int64_t n) const {
+    bounded_frame_counts[n] = unsettled_frame_counts[n] = frame_counts[n];
+  }
   RNNTLAB_HOST_DEVICE void go_without_bound(std::int64_t n) const {
     bounded_frame_counts[n] = unsettled_frame_counts[n] = kSkipped;
+    unsolved_frame_counts[n] = frame_counts[n];
+  }
+  RNNTLAB_HOST_DEVICE void settle(std::int64_t n) const {
+    unsettled_frame_counts[n] = unsolved_frame_counts[n] = kSkipped;
   }
   RNNTLAB_HOST_DEVICE std::int64_t live_cells(std::int64_t n) const {
     return frame_counts[n] == kSkipped ? 0 : std::int64_t{frame_counts[n]} * (label_counts[n] + 1);
@@ -99,22 +108,12 @@ struct Lattice {
     return -(gradient.blank + gradient.label);
   }
 
-  /// Which utterances one solution of the lattice takes, and where its results go.
-  struct Outputs {
-    const int* frame_counts;
-    float* costs;
-    UtteranceStatus* statuses;
-    Arcs* arc_gradients;
-    float* duration_gradients;
-  };
-
  private:
-  void solve_into(const Problem& problem, const Outputs& outputs) const;
+  void solve(const Problem& problem, const int* own_frame_counts, bool keeps_gradients) const;
   /// It has the arcs as its scores.
   transducer::Problem gathered(const Problem& problem) const;
 
   DeviceKind device_;
-  float* bounded_costs_;
   std::byte* solver_workspace_ = nullptr;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "gpu/steps/combine.hpp"
 #include "ops/joiner/softmax.hpp"
 #include "ops/joiner/tuning.hpp"
 
@@ -105,15 +106,15 @@ class Selection {
             static_cast<int>(position * (lattice.label_counts[n] + 1) / kPositions)};
   }
 
-  /// Decides whether a valid utterance uses the bound, once its samples hold true arcs.
-  RNNTLAB_HOST_DEVICE static void judge_samples(const Lattice& lattice, int n) {
+  /// Whether the bound is worth using on a valid utterance, once its samples hold true arcs. For all its lanes.
+  template <class Lanes>
+  RNNTLAB_HOST_DEVICE static bool samples_favour_bound(const Lattice& lattice, int n, const Lanes& lanes) {
     int tight = 0;
-    for (int ordinal = 0; ordinal < kSampleCells; ++ordinal) {
+    for (int ordinal = lanes.index; ordinal < kSampleCells; ordinal += Lanes::kCount) {
       const Arcs arcs = lattice.arcs[lattice.index(sample(lattice, n, ordinal))];
       tight += expf(arcs.blank) + expf(arcs.label) > kTightProbability ? 1 : 0;
     }
-    if (tight < kMinTightSamples || *lattice.has_unsafe_weight) return;
-    lattice.bounded_frame_counts[n] = lattice.unsettled_frame_counts[n] = lattice.frame_counts[n];
+    return lanes.reduce(tight, core::Plus{}) >= kMinTightSamples && !*lattice.has_unsafe_weight;
   }
 
   /// What a live cell adds to its utterance's doubt. NaN adds nothing, since the cost is then NaN already.

@@ -10,7 +10,9 @@
 // which means multiplied by log2(e), since that is the exponential that a GPU has.
 namespace rnntlab::joiner {
 
-RNNTLAB_HOST_DEVICE float base2_logit(float product, float base2_bias) { return product * core::kLog2E + base2_bias; }
+RNNTLAB_HOST_DEVICE float base2_logit(float product, float base2_bias, float scale = 1) {
+  return product * (scale * core::kLog2E) + base2_bias;
+}
 
 using core::kLowestMaximum;
 
@@ -85,19 +87,8 @@ struct CellResults {
 };
 
 /// FastEmit, then the clamp, then the utterance's weight.
-struct GradientRule {
-  float label_scale;
-  float clamp;
-  const float* weights;
-  int weight_stride;
-
-  static GradientRule of(const Problem& problem) {
-    return {1 + problem.fastemit_lambda, problem.clamp, problem.weights, problem.weight_stride};
-  }
-
-  RNNTLAB_HOST_DEVICE float weight(std::int64_t n) const {
-    return weights == nullptr ? 1.0F : weights[n * weight_stride];
-  }
+struct GradientRule : core::GradientRule {
+  static GradientRule of(const Problem& problem) { return {core::GradientRule::of(problem)}; }
 
   /// For a cell in a band.
   RNNTLAB_HOST_DEVICE CellResults results(const Lattice& lattice, Cell cell) const {
@@ -121,7 +112,7 @@ struct GradientRule {
       return own * expm1f(log_prob) + other * core::fast_exp(log_prob);
     };
     return {cell.normaliser, blank + label, of_arc(cell.arcs.blank, blank, label),
-            of_arc(cell.arcs.label, label, blank), clamp > 0 ? clamp * fabsf(factor) : INFINITY};
+            of_arc(cell.arcs.label, label, blank), limit < INFINITY ? limit * fabsf(factor) : INFINITY};
   }
 };
 

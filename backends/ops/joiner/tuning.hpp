@@ -45,8 +45,6 @@ constexpr std::int64_t kMaxChunkRows = 1 << 22;
 
 // The CPU.
 
-/// Products are cut into cubes of this side, for which Eigen keeps its packed operands on the stack.
-constexpr int kCpuBlock = 128;
 constexpr std::int64_t kCpuChunkBytes = 32 << 20;
 /// A loop over fewer values than this is not worth waking the threads for.
 constexpr std::int64_t kCpuParallelValues = 1 << 16;
@@ -55,8 +53,10 @@ constexpr std::int64_t kCpuParallelValues = 1 << 16;
 
 /// Chunks grow until the workspace is this large, which leaves room for the gradients within 512 MiB.
 constexpr std::int64_t kWorkspaceBudget = 440 << 20;
-/// Chunks get this much even when the lattice has used up the budget.
+/// Chunks get at least the first even when the lattice has used up the budget. Beside a large weight they get up to the
+/// second.
 constexpr std::int64_t kMinChunkBytes = 128 << 20;
+constexpr std::int64_t kChunkBytesBesideLargeWeight = 224 << 20;
 /// The arrays that the budget does not count, and their alignment, add less than this.
 constexpr std::int64_t kBudgetMargin = 8 << 20;
 
@@ -65,40 +65,28 @@ constexpr float kSmallestPlainRest = 0x1p-8F;
 
 /// The weight gradient's sum over rows is split until it has about this many pairs of tiles, or one for each SM.
 constexpr int kWeightGradientPairs = 132;
-/// The bias gradient's sum over rows is split this many ways.
-constexpr int kBiasGradientSplits = 64;
-/// What starting and finishing a tile costs, in steps of its product. It is used to balance work between blocks.
-constexpr int kTileOverheadSteps = 2;
+/// The bias gradient's sum over rows is split until it has about this many chores, and at most this many ways.
+constexpr int kBiasGradientChores = 512;
+constexpr int kMaxBiasGradientSplits = 64;
 
-/// Operand slots of 16 KiB that fit in the shared memory of an sm_90 block.
-constexpr int kSharedSlots = 14;
-/// Hidden rows stay in shared memory only if they leave this many slots for the weight to stream through.
-constexpr int kMinStreamingSlots = 4;
-/// Registers for each thread of a wgmma kernel's warpgroups. One producer and two consumers share 512.
-constexpr int kProducerRegisters = 40;
-constexpr int kConsumerRegisters = 232;
-constexpr int kPortableBlocksPerSm = 2;
+/// With more tiles of classes than this, the backward takes them in blocks, of half as many at most.
+constexpr int kMaxBlockTiles = 72;
 
 /// For the kernels that are not products.
 constexpr int kBlockThreads = 256;
-constexpr int kBlocksPerSm = 8;
 constexpr int kCellsPerSelectingThread = 8;
 constexpr int kFramesPerScanningThread = 8;
-/// The kernels that build hidden rows and that sum their gradients keep to the registers that this many blocks leave.
-constexpr int kHiddenBlocksPerSm = 4;
-constexpr int kSummingBlocksPerSm = 2;
-/// Likewise those of the bound and of the durations.
-constexpr int kFewLogitsBlocksPerSm = 2;
-/// Pieces of a hidden row that a thread loads at once for a plain activation. A consumer warp has more registers to
-/// spare.
-constexpr int kPlainPiecesInFlight = 4;
-constexpr int kConsumerReluPiecesInFlight = 10;
-constexpr int kConsumerTanhPiecesInFlight = 8;
+/// The kernels of the bound and of the durations have small blocks, so that warps with no live cells soon make room.
+constexpr int kFewLogitsThreads = 64;
+constexpr int kFewLogitsBlocksPerSm = 8;
+constexpr int kFewLogitsWaves = 4;
 /// Frames that share one load of a column's predictor and weights, in the bound and the durations without mma.
 constexpr int kFewLogitsFramesPerThread = 4;
 /// Duration logits that share one computation of the hidden values.
 constexpr int kDurationsAtOnce = 5;
-/// Rows that a thread loads at once while it sums an encoder or predictor gradient.
-constexpr int kSummedRowsInFlight = 4;
+/// With fewer chores than this that build whole hidden rows, most warps would have none.
+constexpr int kFewBuilds = 384;
+/// How far ahead a strip's columns are called to the L2 cache.
+constexpr int kStripColumnsPrefetched = 8;
 
 }  // namespace rnntlab::joiner

@@ -102,8 +102,8 @@ void backward(const Plan& plan) {
       write(plan.encoder_sums, encoder_size, problem.element_type, problem.encoder_gradient, n * encoder_size);
       write(plan.predictor_sums, predictor_size, problem.element_type, problem.predictor_gradient, n * predictor_size);
     }
-    write(plan.weight_sums, weight_size, problem.parameter_gradient_type(), problem.weight_gradient, 0);
-    write(plan.bias_sums, problem.classes, problem.parameter_gradient_type(), problem.bias_gradient, 0);
+    write(plan.weight_sums, weight_size, problem.parameter_type(), problem.weight_gradient, 0);
+    write(plan.bias_sums, problem.classes, problem.parameter_type(), problem.bias_gradient, 0);
   });
 }
 

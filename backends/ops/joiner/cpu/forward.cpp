@@ -11,15 +11,8 @@ namespace {
 
 void copy_inputs(const Plan& plan) {
   const Problem& problem = plan.problem;
-  const Transcripts transcripts = Transcripts::of(problem);
-  for (std::int64_t n = 0; n < problem.utterances; ++n) {
-    bool is_legal = true;
-    for (int u = 0; u < plan.lattice.columns; ++u) is_legal &= transcripts.copy_label(plan.lattice, n, u);
-    bool has_legal_ranges = true;
-    for (int t = 0; problem.range_width > 0 && t < plan.lattice.frames; ++t)
-      has_legal_ranges &= transcripts.copy_range(plan.lattice, n, t);
-    transcripts.copy_lengths(plan.lattice, n, is_legal, has_legal_ranges);
-  }
+  const Transcripts transcripts(problem);
+  for (std::int64_t n = 0; n < problem.utterances; ++n) transcripts.copy(plan.lattice, n, core::OneLane{});
   *plan.lattice.seed = problem.dropout > 0 ? *problem.seed : 0;
   widen(problem.weight, problem.parameter_type(), 0, problem.classes * problem.hidden_size, plan.weight);
   round_to(problem.element_type, plan.weight, problem.classes * problem.hidden_size);
@@ -115,8 +108,8 @@ bool try_bound(const Plan& plan, int n) {
     }
   };
   in_chunks(plan, list_samples, [&](int rows) { compute_arcs(plan, rows); });
-  Selection::judge_samples(lattice, n);
-  if (!lattice.is_bounded(n)) return false;
+  if (!Selection::samples_favour_bound(lattice, n, core::OneLane{})) return false;
+  lattice.use_bound(n);
   for_live_cells_in_parallel(plan, n, [&](Cell cell) { bound_cell(plan, cell); });
   return true;
 }
@@ -179,7 +172,7 @@ std::int64_t settle_bounded_utterances(const Plan& plan) {
         if (plan.lattice.unsettled_frame_counts[n] == kSkipped) continue;
         const Totals totals = totals_of(plan, n);
         if (!plan.selection.is_in_doubt(totals)) {
-          plan.lattice.unsettled_frame_counts[n] = kSkipped;
+          plan.lattice.settle(n);
           continue;
         }
         has_doubt = true;
@@ -203,10 +196,8 @@ void forward(const Plan& plan, bool prepares_backward) {
       if (lattice.live_cells(n) > 0 && !lattice.is_bounded(n)) counts.forward += compute_round(plan, n, kLastRound, {});
     }
   });
-  lattice.solve(problem, prepares_backward);
+  lattice.solve_rest(problem, prepares_backward);
   for (int n = 0; n < problem.utterances; ++n) {
-    const UtteranceStatus status = lattice.input_statuses[n];
-    if (problem.statuses != nullptr && status != UtteranceStatus::kOk) problem.statuses[n] = status;
     counts.live += lattice.live_cells(n);
     if (!prepares_backward) continue;
     plan.band_thresholds[n] =

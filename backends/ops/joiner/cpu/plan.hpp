@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gemm/cpu_product.hpp"
 #include "ops/joiner/selection.hpp"
 #include "ops/joiner/softmax.hpp"
 
@@ -12,7 +13,9 @@
 // Operands are rounded to the element type but held as floats.
 namespace rnntlab::joiner::cpu {
 
-using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+using Matrix = gemm::CpuMatrix;
+using gemm::add_product;
+using gemm::kCpuBlock;
 
 /// The problem's options, and the parts of the workspace.
 struct Plan {
@@ -86,26 +89,6 @@ void in_chunks(const Plan& plan, const List& list, const Work& work) {
     if (rows == plan.chunk_capacity) work(std::exchange(rows, 0));
   });
   if (rows > 0) work(rows);
-}
-
-/// result += left * right. One thread computes each block of the result, so the number of threads cannot change it.
-template <class Left, class Right>
-void add_product(Matrix result, const Left& left, const Right& right) {
-  const auto extent = [](Eigen::Index first, Eigen::Index end) {
-    return std::min<Eigen::Index>(kCpuBlock, end - first);
-  };
-#pragma omp parallel for collapse(2) schedule(dynamic) if (is_worth_threads(result.rows(), result.cols() + left.cols()))
-  for (Eigen::Index i = 0; i < result.rows(); i += kCpuBlock) {
-    for (Eigen::Index j = 0; j < result.cols(); j += kCpuBlock) {
-      const Eigen::Index rows = extent(i, result.rows());
-      const Eigen::Index columns = extent(j, result.cols());
-      for (Eigen::Index k = 0; k < left.cols(); k += kCpuBlock) {
-        const Eigen::Index terms = extent(k, left.cols());
-        result.block(i, j, rows, columns).noalias() +=
-            left.block(i, k, rows, terms) * right.block(k, j, terms, columns);
-      }
-    }
-  }
 }
 
 }  // namespace rnntlab::joiner::cpu

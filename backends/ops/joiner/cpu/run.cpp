@@ -1,4 +1,3 @@
-#include "api/refusals.hpp"
 #include "ops/joiner/cpu/plan.hpp"
 
 namespace rnntlab::joiner::cpu {
@@ -37,23 +36,13 @@ Plan::Plan(const Problem& checked, core::Arena& arena)
   logits = arena.take<float>(rows * classes);
 }
 
-core::Count workspace_size(const Problem& problem) {
-  core::Arena arena(nullptr);
-  static_cast<void>(Plan(problem, arena));
-  return arena.size();
-}
+void place(const Problem& problem, core::Arena& arena) { static_cast<void>(Plan(problem, arena)); }
 
-Status run(const Problem& problem, Pass pass) {
-  return core::catching([&] {
-    Status status = check_description(problem);
-    if (status.ok()) status = check_buffers(problem, pass, workspace_size(problem));
-    if (!status.ok()) return status;
-    core::Arena arena(problem.workspace);
-    const Plan plan(problem, arena);
-    if (pass != Pass::kBackward) forward(plan, pass != Pass::kCosts);
-    if ((pass == Pass::kBackward || pass == Pass::kBoth) && problem.wants_gradients()) backward(plan);
-    return status;
-  });
+void run(const Problem& problem, api::Pass pass) {
+  core::Arena arena(problem.workspace);
+  const Plan plan(problem, arena);
+  if (pass != api::Pass::kBackward) forward(plan, pass != api::Pass::kCosts);
+  if (pass == api::Pass::kBackward || pass == api::Pass::kBoth) backward(plan);
 }
 
 }  // namespace rnntlab::joiner::cpu

@@ -2,6 +2,7 @@
 //
 // A block takes a *stretch* of one utterance's live cells, and claims room in the list with one atomic addition. The
 // list's order therefore changes from run to run, which does no harm because each row is computed by itself.
+#include "gpu/steps/on_gpu.cuh"
 #include "ops/joiner/cuda/pieces.cuh"
 #include "ops/joiner/cuda/threads.cuh"
 
@@ -10,14 +11,8 @@ namespace {
 
 constexpr int kStretchCells = kBlockThreads * kCellsPerSelectingThread;
 
-__global__ void judge_samples_kernel(const __grid_constant__ Plan plan) {
-  follow_previous_kernel();
-  for (std::int64_t n = grid_thread(); n < plan.lattice.utterances; n += grid_threads()) {
-    if (plan.lattice.live_cells(n) > 0) Selection::judge_samples(plan.lattice, n);
-  }
-}
-
-/// Takes the bound away from an utterance with a state that might overflow. A warp reads each frame and each column.
+/// Takes the bound away from an utterance whose samples do not favour it, or that has a state which might overflow. A
+/// warp reads each frame and each column.
 template <class Element>
 __global__ void screen_states_kernel(const __grid_constant__ Plan plan) {
   follow_previous_kernel();
@@ -29,7 +24,11 @@ __global__ void screen_states_kernel(const __grid_constant__ Plan plan) {
     const int line = static_cast<int>(item % lines);
     const bool is_frame = line < lattice.frames;
     const Cell cell{n, is_frame ? line : 0, is_frame ? 0 : line - lattice.frames};
-    if (!lattice.is_bounded(n) || !lattice.is_kept(cell)) continue;
+    if (!lattice.is_kept(cell)) continue;
+    if (!Selection::samples_favour_bound(lattice, n, WarpLanes{lane()})) {
+      if (line == 0) lattice.go_without_bound(n);
+      continue;
+    }
     const Element* row = is_frame ? encoder_row<Element>(plan, cell) : predictor_row<Element>(plan, cell);
     bool is_safe = true;
     for (int k = lane() * kPieceSize; k < plan.hidden_size; k += kWarpSize * kPieceSize) {
@@ -80,7 +79,9 @@ __device__ bool is_in_doubt(const Plan& plan, int n, int round) {
 __global__ void tally_kernel(const __grid_constant__ Plan plan, int ordinal) {
   follow_previous_kernel();
   const Lattice& lattice = plan.lattice;
-  const auto is_wanted = [&](int n) { return ordinal == kBandTally || lattice.unsettled_frame_counts[n] != kSkipped; };
+  const auto is_wanted = [&](int n) {
+    return (ordinal == kBandTally ? lattice.unsolved_frame_counts : lattice.unsettled_frame_counts)[n] != kSkipped;
+  };
   for_each_stretch(lattice, is_wanted, [&](int n, const StretchCells& cells) {
     Tally<float> tally{};
 #pragma unroll
@@ -103,7 +104,9 @@ __global__ void list_round_kernel(const __grid_constant__ Plan plan, int round) 
   __shared__ Counter first_row;
   const Lattice& lattice = plan.lattice;
   for (std::int64_t n = grid_thread(); n < lattice.utterances; n += grid_threads()) {
-    if (!is_in_doubt(plan, n, round)) lattice.unsettled_frame_counts[n] = kSkipped;
+    if (lattice.unsettled_frame_counts[n] == kSkipped || is_in_doubt(plan, n, round)) continue;
+    lattice.settle(n);
+    plan.totals_of(n, kBandTally) = plan.totals_of(n, round);
   }
   const auto has_work = [&](int n) {
     return lattice.is_bounded(n) ? is_in_doubt(plan, n, round) : round == kLastRound;
@@ -144,7 +147,6 @@ Grid block_per_stretch(const Call& call) {
 
 void choose_bounded_utterances(const Call& call) {
   const Problem& problem = call.problem;
-  launch(call, judge_samples_kernel, striding_threads(call, problem.utterances));
   const Grid warp_per_line =
       striding_threads(call, problem.utterances * (problem.frames + problem.columns) * kWarpSize);
   with_element(problem.element_type,

@@ -13,13 +13,10 @@ constexpr double kToleranceOfType = -1;
 Problem decode(const api::Call& call, api::Pass /*pass*/) {
   const auto real = [&](const char* option) { return static_cast<float>(call.option(option)); };
   Problem problem;
-  problem.utterances = call.size("N");
-  problem.frames = call.size("T");
-  problem.columns = call.size("U");
+  static_cast<transducer::Problem&>(problem) = {core::decode_batch(call), transducer::Variant::of(call)};
   problem.hidden_size = call.size("H");
   problem.classes = call.size("V");
-  problem.element_type = call.element_type();
-  problem.float_parameters = problem.float_parameter_gradients = call.tensor("weight").type == api::DataType::kFloat32;
+  problem.float_parameters = call.tensor("weight").type == api::DataType::kFloat32;
   problem.allow_tf32 = call.option("allow_tf32") != 0;
   problem.blank = static_cast<std::int64_t>(call.option("blank"));
   problem.activation = static_cast<Activation>(call.option("activation"));
@@ -28,32 +25,24 @@ Problem decode(const api::Call& call, api::Pass /*pass*/) {
   problem.fastemit_lambda = real("fastemit_lambda");
   problem.clamp = real("clamp");
   problem.zero_infinity = call.option("zero_infinity") != 0;
-  problem.variant = transducer::Variant::of(call);
   problem.range_width = call.size("R");
 
   problem.encoder = call.tensor("encoder").data;
   problem.predictor = call.tensor("predictor").data;
   problem.weight = call.tensor("weight").data;
   problem.bias = call.tensor("bias").data;
-  problem.labels = call.tensor("labels").indices();
-  problem.frame_lengths = call.tensor("frame_lengths").indices();
-  problem.label_lengths = call.tensor("label_lengths").indices();
   problem.ranges = call.tensor("ranges").indices();
   problem.seed = static_cast<const std::uint64_t*>(call.tensor("seed").data);
-  problem.weights = static_cast<const float*>(call.tensor("weights").data);
-  problem.weight_stride = call.weight_stride;
-  problem.costs = static_cast<float*>(call.tensor("costs").data);
-  problem.statuses = static_cast<UtteranceStatus*>(call.tensor("statuses").data);
   problem.cell_counts = static_cast<CellCounts*>(call.tensor("cell_counts").data);
   problem.encoder_gradient = call.tensor("encoder").gradient;
   problem.predictor_gradient = call.tensor("predictor").gradient;
   problem.weight_gradient = call.tensor("weight").gradient;
   problem.bias_gradient = call.tensor("bias").gradient;
-  problem.workspace = call.workspace;
-  problem.workspace_bytes = call.workspace_bytes;
-  problem.stream = call.stream;
-  problem.observer = call.observer;
   return problem;
+}
+
+Status check_fraction(std::string_view argument, float value) {
+  return value < 1 ? Status{} : core::invalid(argument, "at least 0 and less than 1", value);
 }
 
 Status check(const api::Call& call) {
@@ -61,7 +50,14 @@ Status check(const api::Call& call) {
   if (const api::Tensor& bias = call.tensor("bias"); bias.data != nullptr && bias.type != weight) {
     return core::invalid("bias", fmt::format("{}, as the weight is", name_of(weight)), name_of(bias.type));
   }
-  return check_description(decode(call, api::Pass::kCosts));
+  const Problem problem = decode(call, api::Pass::kCosts);
+  if (problem.range_width > 0 && !problem.variant.durations.empty())
+    return core::invalid("ranges", "no durations beside them", "some");
+  return core::first_failure({core::check_whole_lattices(call),
+                              check_variant(problem.variant, problem.tokens(), problem.blank, InputKind::kLogits),
+                              core::check_range("ranges' width", problem.range_width, 0, problem.columns),
+                              check_fraction("dropout", problem.dropout),
+                              check_fraction("tolerance", problem.tolerance.value_or(0))});
 }
 
 const api::OperationInfo& describe() {
@@ -111,41 +107,32 @@ const api::OperationInfo& describe() {
   return operation;
 }
 
-Pass own_pass(api::Pass pass) {
-  return pass == api::Pass::kCosts      ? Pass::kCosts
-         : pass == api::Pass::kForward  ? Pass::kForward
-         : pass == api::Pass::kBackward ? Pass::kBackward
-                                        : Pass::kBoth;
-}
-
-core::Count size_on(DeviceKind device, const Problem& problem, api::Pass /*pass*/) {
-  return device == DeviceKind::kCpu ? cpu::workspace_size(problem) : cuda::workspace_size(problem);
-}
-
-void run_on(DeviceKind device, const Problem& problem, api::Pass pass) {
-  const Status status = (device == DeviceKind::kCpu ? cpu::run : cuda::run)(problem, own_pass(pass));
-  if (status.code == StatusCode::kInvalidArgument) throw api::BadArgument(status.message);
-  if (!status.ok()) throw std::runtime_error(status.message);
-}
-
-api::KernelInfo describe_kernel(DeviceKind device) {
-  api::KernelInfo info =
-      core::describe_tuned_kernel(fmt::format("{}-joiner", name_of(device)), describe(), device, {"dense"},
-                                  {"blank", "activation", "dropout", "tolerance", "fastemit_lambda", "clamp",
-                                   "zero_infinity", "allow_tf32", "topology", "durations", "sigma", "delay_penalty"});
-  info.features &= ~(kInPlace | kAligns);
-  if (device == DeviceKind::kCuda) info.workspace_budget = kWorkspaceBudget + kBudgetMargin;
-  return info;
-}
-
-api::Kernels make_kernels() {
-  api::Kernels kernels;
-  for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu})
-    kernels.push_back(transducer::make_kernel<decode, size_on, run_on>(describe_kernel(device)));
-  return kernels;
-}
-
-const api::Registration registration(3, describe, make_kernels);
+const api::Registration registration(3, describe, [] {
+  return core::make_kernels_of<decode, workspace_size, run_on>(
+      describe(),
+      {"blank", "activation", "dropout", "tolerance", "fastemit_lambda", "clamp", "zero_infinity", "allow_tf32",
+       "topology", "durations", "sigma", "delay_penalty"},
+      0, kInPlace | kAligns, kWorkspaceBudget + kBudgetMargin);
+});
 
 }  // namespace
+
+core::Count workspace_size([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pass /*pass*/) {
+  core::Arena arena(nullptr);
+#ifdef RNNTLAB_HAS_CUDA
+  if (device == DeviceKind::kCuda) cuda::place(problem, arena);
+#endif
+  if (device == DeviceKind::kCpu) cpu::place(problem, arena);
+  return arena.size();
+}
+
+void run_on([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pass pass) {
+  if (pass != api::Pass::kBackward && problem.dropout > 0 && problem.seed == nullptr)
+    throw api::BadArgument("seed: expected a buffer, got null");
+#ifdef RNNTLAB_HAS_CUDA
+  if (device == DeviceKind::kCuda) return cuda::run(problem, pass);
+#endif
+  cpu::run(problem, pass);
+}
+
 }  // namespace rnntlab::joiner
