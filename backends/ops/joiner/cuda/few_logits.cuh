@@ -12,7 +12,7 @@ constexpr int kPatchFrames = kWarpSize / kRowLanes * kFewLogitsFramesPerThread;
 template <class Element, int kClasses, class Finish>
 __device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patch, const int (&classes)[kClasses],
                                              Finish finish) {
-  const std::uint64_t seed = *plan.lattice.seed;
+  const AnyHidden<Element> variant{plan, *plan.lattice.seed};
   const int first_frame = lane() / kRowLanes * kFewLogitsFramesPerThread;
   const auto cell_of = [&](int i) { return patch.cell(first_frame + i, 0); };
   const Element* encoder_rows[kFewLogitsFramesPerThread];
@@ -26,12 +26,11 @@ __device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patc
     for (int c = 0; c < kClasses; ++c) stored_weights[c] = weight_piece<Element>(plan, classes[c], k);
     const Stored<Element> predictor = load_input(plan, predictor_row<Element>(plan, patch.first), k);
     Stored<Element> pieces[kFewLogitsFramesPerThread];
-    load_inputs(
-        plan, pieces, [&](int i) { return encoder_rows[i]; }, [&](int /*i*/) { return k; });
+#pragma unroll
+    for (int i = 0; i < kFewLogitsFramesPerThread; ++i) pieces[i] = variant.load(encoder_rows[i], k);
 #pragma unroll
     for (int i = 0; i < kFewLogitsFramesPerThread; ++i) {
-      const Piece sums = pieces[i].widened() + predictor.widened();
-      const Piece hidden = hidden_piece<Element>(plan, sums, seed, cell_of(i), k).widened();
+      const Piece hidden = variant.values(pieces[i], predictor, cell_of(i), k).values.widened();
 #pragma unroll
       for (int c = 0; c < kClasses; ++c) {
         const Piece weights = stored_weights[c].widened();
@@ -59,8 +58,8 @@ __device__ __forceinline__ void multiply_few(const Plan& plan, const Patch& patc
 template <class Element, int kShared, bool kWithLabel, class Finish>
 __device__ __forceinline__ void compute_few_logits(const Plan& plan, const int* frame_counts, int first_class,
                                                    Finish finish) {
-  // The GPUs and types that have a packed ReLU also have the mma that this needs.
-  if constexpr (kHasPackedRelu<Element>) {
+  // The GPUs and types that have fixed variants also have the mma that this needs.
+  if constexpr (kHasFixedHidden<Element>) {
     MmaFewLogits<Element, kShared, kWithLabel>::compute(plan, frame_counts, first_class, finish);
   } else {
     for_each_patch<kPatchFrames, 1>(plan.lattice, frame_counts, [&](const Patch& patch) {
@@ -79,8 +78,9 @@ __device__ __forceinline__ void compute_few_logits(const Plan& plan, const int* 
 
 inline Grid few_logits_grid(const Call& call) {
   const Lattice& lattice = call.plan.lattice;
-  return striding_threads(call,
-                          lattice.utterances * ceil_div(lattice.frames, kPatchFrames) * lattice.columns * kWarpSize);
+  const std::int64_t warps = lattice.utterances * ceil_div(lattice.frames, kPatchFrames) * lattice.columns;
+  const int most_blocks = call.gpu.multiprocessors * kFewLogitsBlocksPerSm * kFewLogitsWaves;
+  return Grid{std::min<std::int64_t>(ceil_div(warps, kFewLogitsThreads / kWarpSize), most_blocks), kFewLogitsThreads}.overlapping();
 }
 
 }  // namespace rnntlab::joiner::cuda

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "gpu/ptx/mma.cuh"
 #include "ops/joiner/cuda/hidden.cuh"
-#include "ops/joiner/cuda/mma.cuh"
 #include "ops/joiner/cuda/patches.cuh"
 
 // The logits of a few classes on the tensor cores, for 16-bit elements from sm_80 on.
@@ -29,27 +29,20 @@ class MmaFewLogits {
   template <class Finish>
   __device__ __forceinline__ static void compute(const Plan& plan, const int* frame_counts, int first_class,
                                                  Finish finish) {
-    __shared__ alignas(16) Products products_of_warps[kBlockThreads / kWarpSize];
+    __shared__ alignas(16) Products products_of_warps[kFewLogitsThreads / kWarpSize];
     Products& products = products_of_warps[threadIdx.x / kWarpSize];
     for_each_patch<kFrames, kColumns>(plan.lattice, frame_counts, [&](const Patch& patch) {
       const int v = class_in_slot(plan, patch, first_class, lane() / kPieceLanes);
-      if (plan.is_plain_relu) {
-        multiply<kColumns, 2>(plan, patch, 0, v, products,
-                              [](auto encoder, auto predictor, Cell, int) { return packed_relu(encoder, predictor); });
-      } else if (plan.is_relu_with_dropout) {
-        const RoundKeys keys = held_keys(*plan.lattice.seed);
-        multiply<kColumns, 1>(plan, patch, 0, v, products, [&](auto encoder, auto predictor, Cell cell, int k) {
-          return relu_with_dropout<Element>(plan, encoder.widened() + predictor.widened(), keys, cell, k);
-        });
-      } else {
-        const std::uint64_t seed = *plan.lattice.seed;
+      with_hidden<Element>(plan, [&]<class Hidden>(Hidden hidden) {
+        if constexpr (Hidden::kIsFixed) {
+          if (!Hidden::kIsLight) hold(hidden.keys);
+          multiply<kColumns, Hidden::kIsLight ? 2 : 1>(plan, patch, 0, v, products, hidden);
+        } else {
 #pragma unroll 1
-        for (int column = 0; column < patch.columns; ++column) {
-          multiply<1, 2>(plan, patch, column, v, products, [&](auto encoder, auto predictor, Cell cell, int k) {
-            return hidden_piece<Element>(plan, encoder.widened() + predictor.widened(), seed, cell, k);
-          });
+          for (int column = 0; column < patch.columns; ++column)
+            multiply<1, 2>(plan, patch, column, v, products, hidden);
         }
-      }
+      });
       __syncwarp();
       for (int i = lane(); i < kFrames * kColumns; i += kWarpSize) {
         const int frame = i / kColumns;
@@ -70,17 +63,15 @@ class MmaFewLogits {
 
   /// The shuffles change no value. They hide where the keys came from, or the compiler would derive each again at every
   /// use, which adds a fifth to the loop's instructions.
-  __device__ __forceinline__ static RoundKeys held_keys(std::uint64_t seed) {
-    RoundKeys keys(seed);
+  __device__ __forceinline__ static void hold(RoundKeys& keys) {
 #pragma unroll
     for (int round = 0; round < RoundKeys::kRounds; ++round) {
       keys.low[round] = __shfl_sync(kAllLanes, keys.low[round], 0);
       keys.high[round] = __shfl_sync(kAllLanes, keys.high[round], 0);
     }
-    return keys;
   }
 
-  /// For kCount of the patch's columns, from `first_column` on. More than one column needs rows of whole vectors.
+  /// For kCount of the patch's columns, from `first_column` on.
   template <int kCount, int kUnrolledSteps, class Hidden>
   __device__ __forceinline__ static void multiply(const Plan& plan, const Patch& patch, int first_column, int v,
                                                   Products& products, Hidden hidden) {
@@ -95,20 +86,14 @@ class MmaFewLogits {
     for (int first = 0; first < plan.hidden_size; first += kPieceLanes * kPieceSize) {
       const int padded_k = first + lane() % kPieceLanes * kPieceSize;
       const Stored<Element> weights = weight_piece<Element>(plan, v, padded_k);
-      // Past H the weights are 0, so any of the row's own values will do.
-      const int k = padded_k < plan.hidden_size ? padded_k : 0;
+      const int k = within_row(plan, padded_k);
       Stored<Element> inputs[2 + kCount];
-      if constexpr (kCount > 1) {
 #pragma unroll
-        for (int i = 0; i < 2 + kCount; ++i) inputs[i] = Stored<Element>::load(rows[i] + k);
-      } else {
-        load_inputs(
-            plan, inputs, [&](int i) { return rows[i]; }, [&](int /*i*/) { return k; });
-      }
+      for (int i = 0; i < 2 + kCount; ++i) inputs[i] = hidden.load(rows[i], k);
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        const Stored<Element> top = hidden(inputs[0], inputs[2 + i], cell(0, i), k);
-        const Stored<Element> bottom = hidden(inputs[1], inputs[2 + i], cell(1, i), k);
+        const Stored<Element> top = hidden.values(inputs[0], inputs[2 + i], cell(0, i), k).values;
+        const Stored<Element> bottom = hidden.values(inputs[1], inputs[2 + i], cell(1, i), k).values;
 #pragma unroll
         for (int w = 0; w < kPieceSize / 2; w += 2) {
           mma<Element>(sums[i], {top.words[w], bottom.words[w], top.words[w + 1], bottom.words[w + 1]},

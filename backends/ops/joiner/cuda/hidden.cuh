@@ -2,156 +2,182 @@
 
 #include "ops/joiner/cuda/pieces.cuh"
 
-// A cell's hidden values, and a chunk's rows of them.
+// A cell's hidden values, and their derivatives. Dropout's scale is left out of both, and multiplies their sums
+// instead. Every variant gives the same values, and has these members:
+//     kIsLight                         whether it needs so few registers that many pieces can be in flight
+//     kHasGates, kNeedsInputs          what `terms` reads
+//     load(row, k)                     the piece at k of a row of the encoder or the predictor
+//     values(encoder, predictor, ...)  the hidden values, rounded and masked, and their gates
+//     terms(gradients, ...)            their gradients, taken back through the mask and the activation
+//
+// A *gate* is a bit that says whether a value lets any gradient through. Keeping it spares the backward a second draw
+// of dropout's mask, and for ReLU all its inputs too.
 namespace rnntlab::joiner::cuda {
 
-#if __CUDA_ARCH__ >= 800
 template <class Element>
-constexpr bool kHasPackedRelu = sizeof(Element) == 2;
-#else
+struct HiddenPiece {
+  Stored<Element> values;
+  Gates gates;
+};
+
+/// For any activation, dropout and rows.
 template <class Element>
-constexpr bool kHasPackedRelu = false;
-#endif
+struct AnyHidden {
+  static constexpr bool kIsFixed = false;
+  static constexpr bool kIsLight = false;
+  static constexpr bool kHasGates = false;
+  static constexpr bool kNeedsInputs = true;
+  const Plan& plan;
+  std::uint64_t seed;
 
-/// Adds, rectifies and rounds two values in one instruction. The bits are those that float32 would give, NaN stays NaN,
-/// and it takes a tenth of the instructions. Only for a type that has it.
-template <class Element>
-__device__ __forceinline__ Stored<Element> packed_relu(Stored<Element> encoder, const Stored<Element>& predictor) {
-#pragma unroll
-  for (int i = 0; i < kPieceSize / 2; ++i) {
-    // The middle operand is a pair of ones.
-    if constexpr (kHasPackedRelu<Element> && kIsBFloat16<Element>) {
-      asm("fma.rn.relu.bf16x2 %0, %0, %1, %2;" : "+r"(encoder.words[i]) : "r"(0x3F803F80U), "r"(predictor.words[i]));
-    } else if constexpr (kHasPackedRelu<Element>) {
-      asm("fma.rn.relu.f16x2 %0, %0, %1, %2;" : "+r"(encoder.words[i]) : "r"(0x3C003C00U), "r"(predictor.words[i]));
-    }
-  }
-  return encoder;
-}
+  __device__ __forceinline__ Stored<Element> load(const Element* row, int k) const { return load_input(plan, row, k); }
 
-/// Hidden values where the plan says that the activation is plain.
-template <Activation kActivation, class Element>
-__device__ __forceinline__ Stored<Element> plain_piece(const Stored<Element>& encoder,
-                                                       const Stored<Element>& predictor) {
-  if constexpr (kActivation == Activation::kRelu) {
-    return packed_relu(encoder, predictor);
-  } else {
-    return Stored<Element>::rounded(
-        activated<kIsBFloat16<Element>>(kActivation, encoder.widened() + predictor.widened()));
-  }
-}
-
-/// A cell's hidden values from k on, given encoder + predictor. Values past H are finite, and meet zeros in the weight.
-template <class Element>
-__device__ __forceinline__ Stored<Element> hidden_piece(const Plan& plan, const Piece& sums, std::uint64_t seed,
-                                                        Cell cell, int k) {
-  const Piece values = activated<kIsBFloat16<Element>>(plan.activation, sums);
-  return Stored<Element>::rounded(plan.dropout.applied(values, seed, cell, k));
-}
-
-/// The values that `hidden_piece` gives for ReLU with dropout, in fewer instructions: the conversion that rounds two
-/// values also rectifies them. Only for a type that has a packed ReLU.
-template <class Element>
-__device__ __forceinline__ Stored<Element> relu_with_dropout(const Plan& plan, const Piece& sums, const RoundKeys& keys,
-                                                             Cell cell, int k) {
-  // Dropping comes before rectifying here, and -inf times 0 would be NaN. x - |x| is NaN only for NaN and +inf, and is
-  // otherwise at most 0. It is one instruction unless it flushes denormals, as the compiler's own would.
-  const Piece values = plan.dropout.masked(sums, keys, cell, k, [](float x) {
-    asm("{ .reg .f32 size; abs.f32 size, %0; sub.rn.f32 %0, %0, size; }" : "+f"(x));
-    return x;
-  });
-  Stored<Element> result{};
-#pragma unroll
-  for (int i = 0; i < kPieceSize; i += 2) {
-    if constexpr (kHasPackedRelu<Element> && kIsBFloat16<Element>) {
-      asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(result.words[i / 2]) : "f"(values.at[i + 1]), "f"(values.at[i]));
-    } else if constexpr (kHasPackedRelu<Element>) {
-      asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(result.words[i / 2]) : "f"(values.at[i + 1]), "f"(values.at[i]));
-    }
-  }
-  return result;
-}
-
-/// One lane's part of a hidden row, which is one piece in each panel.
-template <class Element>
-struct RowPart {
-  Cell cell;
-  int first_k;
-  int pieces;  ///< Those that start below H.
-  const Element* encoder;
-  const Element* predictor;
-  Element* target;
-
-  __device__ int k(int piece) const { return first_k + piece * kPanelSide; }
-  __device__ Element* place(int piece) const { return target + std::int64_t{piece} * kPanelElements; }
-
-  /// With so little arithmetic, the only way to hide the loads' latency is to start many at once.
-  template <Activation kActivation, int kInFlight>
-  __device__ __forceinline__ void build_plain() const {
-#pragma unroll 1
-    for (int first = 0; first < pieces; first += kInFlight) {
-      Stored<Element> encoders[kInFlight];
-      Stored<Element> predictors[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        encoders[i] = Stored<Element>::load(encoder + k(min(first + i, pieces - 1)));
-        predictors[i] = Stored<Element>::load(predictor + k(min(first + i, pieces - 1)));
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i < pieces) plain_piece<kActivation>(encoders[i], predictors[i]).store(place(first + i));
-      }
-    }
+  __device__ __forceinline__ HiddenPiece<Element> values(const Stored<Element>& encoder,
+                                                         const Stored<Element>& predictor, Cell cell, int k) const {
+    const Piece own = activated<kIsBFloat16<Element>>(plan.activation, encoder.widened() + predictor.widened());
+    return {
+        with_overflow(plan, Stored<Element>::rounded(plan.dropout.masked(own, seed, cell, k)), plan.dropout.drops()),
+        0};
   }
 
-  /// Loads each piece while the one before it is computed.
-  __device__ __forceinline__ void build(const Plan& plan) const {
-    if (pieces == 0) return;
-    const std::uint64_t seed = *plan.lattice.seed;
-    Stored<Element> inputs[2];
-    const auto load = [&](int piece) {
-      load_inputs(
-          plan, inputs, [&](int i) { return i == 0 ? encoder : predictor; }, [&](int /*i*/) { return k(piece); });
-    };
-    load(0);
-#pragma unroll 1
-    for (int piece = 0; piece < pieces; ++piece) {
-      const Piece sums = inputs[0].widened() + inputs[1].widened();
-      load(min(piece + 1, pieces - 1));
-      hidden_piece<Element>(plan, sums, seed, cell, k(piece)).store(place(piece));
+  __device__ __forceinline__ Piece terms(const Stored<HiddenGradient<Element>>& gradients, Gates /*gates*/,
+                                         const Stored<Element>& encoder, const Stored<Element>& predictor, Cell cell,
+                                         int k) const {
+    const Piece slopes = derivatives<kIsBFloat16<Element>>(plan.activation, encoder.widened() + predictor.widened());
+    return gradients.widened() * plan.dropout.masked(slopes, seed, cell, k);
+  }
+
+  /// In a plain joiner, dropout's scale can overflow float16. That must give NaN here too.
+  __device__ __forceinline__ static Stored<Element> with_overflow(const Plan& plan, const Stored<Element>& values,
+                                                                  bool drops) {
+    if constexpr (std::is_same_v<Element, __half>) {
+      const __half2 scale = __float2half2_rn(plan.dropout.scale);
+      if (drops) return by_pairs([&](__half2 x) { return __hfma2(__hmul2(x, scale), __float2half2_rn(0), x); }, values);
     }
+    return values;
   }
 };
 
-/// For eight adjacent lanes. Has `fill(part)` build one of a chunk's hidden rows, and notes the row's label and, for
-/// the backward, its RowGradient. A row that only fills up the last tile is zeros, and has no gradient.
-/// `stored_row` is its place in `plan.hidden`.
-template <class Element, class Fill>
-__device__ __forceinline__ void build_row(const Plan& plan, const std::int64_t* cells, int rows, int row,
-                                          int stored_row, bool for_backward, Fill fill) {
-  const Lattice& lattice = plan.lattice;
-  const std::int64_t index = row < rows ? cells[row] : kNoCell;
-  const bool is_cell = index != kNoCell;
-  const Cell cell = lattice.cell(is_cell ? index : 0);
-  const int first_k = threadIdx.x % kRowLanes * kPieceSize;
-  const int label = is_cell ? lattice.labels[lattice.column_index(cell)] : kNoLabel;
-  // These loads start before the row's own, and nothing waits for them until it has been built.
-  const CellResults results = for_backward && is_cell ? plan.rule.results(lattice, cell) : CellResults{};
-  const float scale = for_backward ? *plan.gradient_scale : 1.0F;
-  const RowPart<Element> part{
-      cell,
-      first_k,
-      is_cell ? ceil_div(plan.hidden_size - first_k, kPanelSide) : 0,
-      encoder_row<Element>(plan, cell),
-      predictor_row<Element>(plan, cell),
-      static_cast<Element*>(plan.hidden) + matrix_offset(stored_row, first_k, plan.padded_hidden_size)};
-  fill(part);
-#pragma unroll 1
-  for (int piece = part.pieces; piece < plan.padded_hidden_size / kPanelSide; ++piece)
-    Stored<Element>{}.store(part.place(piece));
-  if (first_k != 0) return;
-  plan.row_labels[row] = label;
-  if (for_backward) plan.backward.rows[row] = plan.rule.row(results, scale);
+/// For 16-bit rows of whole vectors, from sm_80 on. It works on pairs where it can. It has no branches, so the compiler
+/// can interleave several pieces.
+template <class Element, Activation kActivation, bool kDrops>
+struct FixedHidden {
+  static constexpr bool kIsFixed = true;
+  static constexpr bool kIsLight = !kDrops;
+  static constexpr bool kNeedsInputs = kActivation != Activation::kRelu;
+  static constexpr bool kHasGates = kDrops || !kNeedsInputs;
+  const Plan& plan;
+  RoundKeys keys;
+
+  __device__ __forceinline__ static Stored<Element> load(const Element* row, int k) {
+    return Stored<Element>::load(row + k);
+  }
+
+  __device__ __forceinline__ HiddenPiece<Element> values(const Stored<Element>& encoder,
+                                                         const Stored<Element>& predictor, Cell cell, int k) const {
+    Stored<Element> own = activation(encoder, predictor);
+    Stored<Element> open{};
+    if constexpr (kDrops) {
+      open = mask(cell, k);
+      own = AnyHidden<Element>::with_overflow(plan, product(own, open), true);
+    }
+    return {own, packed(kNeedsInputs ? open : are_positive(own))};
+  }
+
+  __device__ __forceinline__ static Piece terms(const Stored<HiddenGradient<Element>>& gradients, Gates gates,
+                                                const Stored<Element>& encoder, const Stored<Element>& predictor,
+                                                Cell /*cell*/, int /*k*/) {
+    if constexpr (kIsBFloat16<Element>) {
+      const Piece own = (kHasGates ? product(gradients, unpacked(gates)) : gradients).widened();
+      return kNeedsInputs ? own * derivatives<true>(kActivation, encoder.widened() + predictor.widened()) : own;
+    } else {
+      static_assert(!kNeedsInputs);
+      return gradients.widened() * unpacked(gates).widened();
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t kOne = kIsBFloat16<Element> ? 0x3F80 : 0x3C00;
+  static constexpr std::uint32_t kInBothHalves = 0x10001;
+
+  __device__ __forceinline__ static Pair<Element> pair_of(std::uint32_t bits) {
+    const std::uint32_t word = bits * kInBothHalves;
+    return reinterpret_cast<const Pair<Element>&>(word);
+  }
+
+  __device__ __forceinline__ static Stored<Element> product(const Stored<Element>& a, const Stored<Element>& b) {
+    return by_pairs([](auto x, auto y) { return __hmul2(x, y); }, a, b);
+  }
+
+  __device__ __forceinline__ static Stored<Element> activation(const Stored<Element>& encoder,
+                                                               const Stored<Element>& predictor) {
+    if constexpr (kActivation == Activation::kRelu) {
+      return by_pairs([](auto x, auto y) { return __hfma2_relu(x, pair_of(kOne), y); }, encoder, predictor);
+    } else {
+      return Stored<Element>::rounded(activated<true>(kActivation, encoder.widened() + predictor.widened()));
+    }
+  }
+
+  __device__ __forceinline__ static Stored<Element> are_positive(const Stored<Element>& values) {
+    return by_pairs([](auto x) { return __hgt2(x, pair_of(0)); }, values);
+  }
+
+  /// A one of either type has bits 10 to 13 set. Each pair of ones and zeros gives up a different one of those bits.
+  __device__ __forceinline__ static std::uint32_t gate_bits(int pair) { return kInBothHalves << (10 + pair); }
+
+  __device__ __forceinline__ static Gates packed(const Stored<Element>& ones) {
+    std::uint32_t bits = 0;
+#pragma unroll
+    for (int i = 0; i < kPieceSize / 2; ++i) bits |= ones.words[i] & gate_bits(i);
+    return static_cast<Gates>(__byte_perm(bits, 0, 0x31));
+  }
+
+  __device__ __forceinline__ static Stored<Element> unpacked(Gates gates) {
+    Stored<Element> bits;
+#pragma unroll
+    for (int i = 0; i < kPieceSize / 2; ++i) bits.words[i] = __byte_perm(gates, 0, 0x1100) & gate_bits(i);
+    return are_positive(bits);
+  }
+
+  /// max(min(draw, threshold) + 1 - threshold, 0) is 1 for a value that is kept, and 0 for one that is dropped.
+  __device__ __forceinline__ Stored<Element> mask(Cell cell, int k) const {
+    const Dropout::Draws draws = Dropout::draws(keys, cell, k);
+    const std::uint32_t threshold = plan.dropout.threshold;
+    Stored<Element> kept;
+#pragma unroll
+    for (int i = 0; i < kPieceSize / 2; ++i) {
+      kept.words[i] = __viaddmax_s16x2(__vminu2(draws.words[i], threshold * kInBothHalves),
+                                       ((1 - threshold) & 0xFFFFU) * kInBothHalves, 0) *
+                      kOne;
+    }
+    return kept;
+  }
+};
+
+template <class Element>
+constexpr bool kHasFixedHidden = sizeof(Element) == 2 && kCompiledArchitecture >= 80;
+
+/// Calls `work` with the quickest variant that serves the plan.
+template <class Element, class Work>
+__device__ __forceinline__ void with_hidden(const Plan& plan, Work work) {
+  const std::uint64_t seed = *plan.lattice.seed;
+  const auto fixed = [&]<Activation kActivation>() {
+    // Above this, 1 - threshold would not fit in a signed half.
+    constexpr std::uint32_t kHighestThreshold = 1U << 15U;
+    if (!plan.has_vector_rows || plan.activation != kActivation || plan.dropout.threshold > kHighestThreshold)
+      return false;
+    plan.dropout.drops() ? work(FixedHidden<Element, kActivation, true>{plan, RoundKeys(seed)})
+                         : work(FixedHidden<Element, kActivation, false>{plan, RoundKeys(seed)});
+    return true;
+  };
+  if constexpr (kHasFixedHidden<Element>) {
+    if (fixed.template operator()<Activation::kRelu>()) return;
+    // Only in bfloat16 is tanh one instruction.
+    if constexpr (kIsBFloat16<Element>) {
+      if (fixed.template operator()<Activation::kTanh>()) return;
+    }
+  }
+  work(AnyHidden<Element>{plan, seed});
 }
 
 }  // namespace rnntlab::joiner::cuda
