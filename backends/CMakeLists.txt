@@ -4,12 +4,12 @@ target_include_directories(rnntlab_headers INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 rnntlab_find_sources(host_sources api/*.cpp batch/*.cpp lattice/*.cpp ops/*.cpp)
-list(FILTER host_sources EXCLUDE REGEX "/cuda/|^ops/joiner/")
+list(FILTER host_sources EXCLUDE REGEX "/cuda/")
 add_library(rnntlab SHARED ${host_sources})
 rnntlab_compile_by_folder(rnntlab)
 rnntlab_compile_together(rnntlab_calls api/*.cpp batch/description.cpp ops/rnnt/description.cpp)
 rnntlab_compile_together(rnntlab_transducer batch/boundary.cpp batch/check.cpp lattice/general/*.cpp ops/ctc/description.cpp
-  ops/joiner/operation.cpp ops/pruned/*.cpp ops/ranges/*.cpp ops/simple/*.cpp ops/tdt/*.cpp)
+  ops/joiner/description.cpp ops/joiner/lattice.cpp ops/joiner/write_mask.cpp ops/pruned/*.cpp ops/ranges/*.cpp ops/simple/*.cpp ops/tdt/*.cpp)
 # GCC warns of its private types when it is not a unit's main file.
 set_source_files_properties(ops/ctc/stream.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(rnntlab::rnntlab ALIAS rnntlab)
@@ -20,8 +20,8 @@ endif()
 target_link_libraries(rnntlab PUBLIC rnntlab_headers PRIVATE rnntlab_internal fmt::fmt-header-only)
 target_compile_features(rnntlab INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(rnntlab PRIVATE RNNTLAB_VERSION="${PROJECT_VERSION}")
-
-add_subdirectory(ops/joiner)
+# The CPU code shares out its products itself. Eigen's own threads would allocate memory.
+target_compile_definitions(rnntlab PRIVATE EIGEN_DONT_PARALLELIZE)
 
 if(NOT RNNTLAB_HAS_CUDA)
   return()
@@ -42,12 +42,31 @@ target_link_libraries(rnntlab_lattice PRIVATE rnntlab_internal)
 
 target_sources(rnntlab PRIVATE $<TARGET_OBJECTS:rnntlab_lattice>)
 
-foreach(operation IN ITEMS rnnt ctc)
+foreach(operation IN ITEMS rnnt ctc joiner)
   rnntlab_find_sources(kernels ops/${operation}/cuda/*.cu)
+  list(FILTER kernels EXCLUDE REGEX "/sm90/|/portable")
   list(REMOVE_ITEM kernels ${shared_sources})
   rnntlab_add_kernels(rnntlab ${operation}_kernels ${kernels})
-  target_sources(rnntlab PRIVATE ops/${operation}/cuda/backend.cpp)
+  rnntlab_find_sources(launching_sources ops/${operation}/cuda/*.cpp)
+  target_sources(rnntlab PRIVATE ${launching_sources})
 endforeach()
+# It takes as long to compile as the rest of its operation.
+target_sources(rnntlab PRIVATE ops/joiner/cuda/portable.cu)
+
+# The wgmma kernels need sm_90a, and must not be compiled for the build's other architectures.
+set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+if(architectures STREQUAL "native")
+  set(architectures ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
+endif()
+list(FILTER architectures INCLUDE REGEX "^(90|all)")
+if(architectures)
+  add_library(rnntlab_wgmma STATIC ops/joiner/cuda/sm90/wgmma.cu)
+  set_target_properties(rnntlab_wgmma PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(rnntlab_wgmma PRIVATE "SHELL:-gencode arch=compute_90a,code=sm_90a")
+  target_link_libraries(rnntlab_wgmma PRIVATE rnntlab_internal)
+  target_link_libraries(rnntlab PRIVATE rnntlab_wgmma)
+  target_compile_definitions(rnntlab PRIVATE RNNTLAB_HAS_WGMMA)
+endif()
 
 rnntlab_find_sources(kernels batch/cuda/*.cu lattice/general/cuda/*.cu ops/ranges/cuda/*.cu ops/simple/cuda/*.cu)
 rnntlab_add_kernels(rnntlab transducer_kernels ${kernels})

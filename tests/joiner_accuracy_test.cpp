@@ -54,6 +54,16 @@ TEST_P(JoinerAccuracy, ChunksMayEndInsideFramesAndColumns) {
   }
 }
 
+TEST_P(JoinerAccuracy, ManyChunksAndBlocksOfClasses) {
+  for (const ElementType type : kJoinerTypes) {
+    Case input = untrained({3, 21, 12, 136, 600}, type);
+    input.problem.max_chunk_rows = 128;
+    input.problem.max_block_tiles = 3;
+    input.problem.dropout = 0.5F;
+    expect_matches_reference(input);
+  }
+}
+
 TEST_P(JoinerAccuracy, FastEmitThenTheClampThenTheWeights) {
   for (const ElementType type : kJoinerTypes) {
     Case input = untrained({4, 8, 5, 16, 10}, type);
@@ -80,7 +90,6 @@ TEST_P(JoinerAccuracy, TheBiasIsOptionalAndMayMaskClasses) {
 TEST_P(JoinerAccuracy, Float32ParametersGetFloat32Gradients) {
   Case input = untrained({2, 12, 6, 32, 20}, ElementType::kBFloat16);
   input.problem.float_parameters = true;
-  input.problem.float_parameter_gradients = true;
   const Outputs actual = outputs_of(input, GetParam());
   const Outputs expected = expected_outputs(input);
   expect_close(input, actual, expected);
@@ -90,7 +99,7 @@ TEST_P(JoinerAccuracy, Float32ParametersGetFloat32Gradients) {
 
 TEST_P(JoinerAccuracy, Float16NeitherOverflowsNorFlushesUnderALossScale) {
   Case input = untrained({2, 4, 3, 16, 40}, ElementType::kFloat16);
-  input.problem.float_parameter_gradients = true;
+  input.problem.float_parameters = true;
   // The logits' gradients then pass the largest float16, while the encoder's and the predictor's stay below it.
   for (float& value : input.weight) value /= 8;
   input.weights = {65536, 65536};

@@ -82,7 +82,7 @@ TEST_P(JoinerBound, TheTrueCostLiesWithinTheToleranceDespiteDecoys) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", tolerance " << tolerance);
       input.problem.tolerance = tolerance;
       Placement placement(input, GetParam());
-      const std::vector<double> costs = placement.run(joiner::Pass::kCosts).outputs().costs;
+      const std::vector<double> costs = placement.run(api::Pass::kCosts).outputs().costs;
       for (int n = 0; n < kSpeechShape.utterances; ++n) {
         const double rounding = 2e-5 + 1e-6 * true_costs[n];
         EXPECT_GE(true_costs[n], costs[n] - rounding);
@@ -111,7 +111,7 @@ TEST_P(JoinerBound, TheLastRoundFinishesAModelThatTheBoundNeverFits) {
   } observer;
   Placement placement(input, GetParam());
   placement.problem.observer = &observer;
-  EXPECT_NEAR(placement.run(joiner::Pass::kCosts).outputs().costs[0], expected_outputs(input).costs[0], 1e-4);
+  EXPECT_NEAR(placement.run(api::Pass::kCosts).outputs().costs[0], expected_outputs(input).costs[0], 1e-4);
   // Once before each round, and once at the end. The CPU would have stopped sooner if the doubt had allowed it.
   EXPECT_EQ(observer.solutions, joiner::kSelectiveRounds + 2);
   EXPECT_EQ(placement.counts().forward, placement.counts().live);

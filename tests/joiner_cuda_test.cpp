@@ -1,5 +1,5 @@
 // What only the CUDA joiner has: graphs, a memory budget, and launches that must fit each GPU.
-#ifdef RNNTLAB_JOINER_HAS_CUDA
+#ifdef RNNTLAB_HAS_CUDA
 
 #include <algorithm>
 
@@ -26,22 +26,21 @@ TEST(JoinerCuda, TheWorkspaceAndTheGradientsOfRealBatchesFitIn512MiB) {
         Shape{32, 219, 51, 640, 8192}, Shape{16, 310, 118, 640, 8193}}) {
     const std::size_t inputs = std::size_t{2} * shape.utterances * (shape.frames + shape.columns) * shape.hidden_size;
     const std::size_t parameters = sizeof(float) * shape.classes * (shape.hidden_size + 1);
-    EXPECT_LE(joiner::cuda::workspace_size(bfloat16_problem(shape)).value() + inputs + parameters,
+    EXPECT_LE(joiner::workspace_size(DeviceKind::kCuda, bfloat16_problem(shape), api::Pass::kBoth).value() + inputs +
+                  parameters,
               std::size_t{512} << 20U);
   }
 }
 
 /// The launches of a forward and a backward on a GPU that is only described. No buffer is touched.
-std::vector<cuda::Grid> planned_launches(const cuda::Gpu& gpu, ElementType type, bool wants_layer_gradients) {
-  Placement placement(untrained({2, 6, 4, 640, 9}, type), Target::kCpu);
+std::vector<cuda::Grid> planned_launches(const cuda::Gpu& gpu, ElementType type, std::int64_t max_chunk_rows) {
+  Placement placement(untrained({2, 60, 4, 640, 9}, type), Target::kCpu);
   joiner::Problem problem = placement.problem;
-  problem.workspace_bytes = joiner::cuda::workspace_size(problem).value();
-  std::vector<std::byte> workspace(problem.workspace_bytes);
+  problem.max_chunk_rows = max_chunk_rows;
+  std::vector<std::byte> workspace(joiner::workspace_size(DeviceKind::kCuda, problem, api::Pass::kBoth).value());
   problem.workspace = workspace.data();
-  if (!wants_layer_gradients) problem.encoder_gradient = problem.predictor_gradient = problem.weight_gradient = nullptr;
   const cuda::DryRun dry_run(gpu);
-  const Status status = joiner::cuda::run(problem, joiner::Pass::kBoth);
-  EXPECT_TRUE(status.ok()) << status.message;
+  joiner::run_on(DeviceKind::kCuda, problem, api::Pass::kBoth);
   return dry_run.launches;
 }
 
@@ -50,18 +49,18 @@ TEST(JoinerCuda, EveryLaunchFitsTheSharedMemoryOfEachGpu) {
        {std::pair{75, 64}, {80, 99}, {80, 163}, {90, 48}, {90, 99}, {90, 227}}) {
     const cuda::Gpu gpu{architecture, 40, kilobytes << 10, kilobytes << 10};
     for (const ElementType type : {ElementType::kFloat32, ElementType::kFloat16, ElementType::kBFloat16}) {
-      const std::vector<cuda::Grid> launches = planned_launches(gpu, type, true);
+      const std::vector<cuda::Grid> launches = planned_launches(gpu, type, 128);
       ASSERT_FALSE(launches.empty());
       for (const cuda::Grid& grid : launches) EXPECT_LE(grid.shared_bytes, gpu.dynamic_shared_bytes());
     }
   }
 }
 
-TEST(JoinerCuda, FrozenInputsLaunchNoProduct) {
-  const cuda::Gpu gpu{80, 108, 163 << 10, 164 << 10};
-  // Left out are the weight's transposition, and the kernel that runs both products.
-  EXPECT_EQ(planned_launches(gpu, ElementType::kBFloat16, false).size() + 2,
-            planned_launches(gpu, ElementType::kBFloat16, true).size());
+TEST(JoinerCuda, TheLaunchesDoNotDependOnTheChunks) {
+  const cuda::Gpu gpu{90, 132, 227 << 10, 228 << 10};
+  const std::size_t launches = planned_launches(gpu, ElementType::kBFloat16, joiner::kMaxChunkRows).size();
+  EXPECT_LE(launches, 36U);
+  EXPECT_EQ(planned_launches(gpu, ElementType::kBFloat16, 128).size(), launches);
 }
 
 template <class Value>

@@ -7,7 +7,7 @@
 #include "api/elements.hpp"
 #include "api/registry.hpp"
 
-#ifdef RNNTLAB_JOINER_HAS_CUDA
+#ifdef RNNTLAB_HAS_CUDA
 #include "gpu/check.hpp"
 #define ON_GPU(call) RNNTLAB_CUDA_CHECK(call)
 #else
@@ -47,11 +47,9 @@ Placement::Placement(const Case& input, Target target, int shift)
       static_cast<joiner::CellCounts*>(allocate(sizeof(joiner::CellCounts), alignof(joiner::CellCounts)));
   problem.encoder_gradient = output(input.encoder.size(), type);
   problem.predictor_gradient = output(input.predictor.size(), type);
-  problem.weight_gradient = output(input.weight.size(), problem.parameter_gradient_type());
-  problem.bias_gradient = output(problem.classes, problem.parameter_gradient_type());
-  problem.workspace_bytes = target == Target::kCpu ? joiner::cpu::workspace_size(problem).value()
-                                                   : joiner::cuda::workspace_size(problem).value();
-  problem.workspace = allocate(problem.workspace_bytes, 1);
+  problem.weight_gradient = output(input.weight.size(), problem.parameter_type());
+  problem.bias_gradient = output(problem.classes, problem.parameter_type());
+  problem.workspace = allocate(joiner::workspace_size(device(), problem, api::Pass::kBoth).value(), 1);
 }
 
 Placement::~Placement() {
@@ -118,13 +116,8 @@ std::vector<double> Placement::read(const void* tensor, std::int64_t count, Elem
   return values;
 }
 
-Status Placement::try_run(joiner::Pass pass) const {
-  return target_ == Target::kCpu ? joiner::cpu::run(problem, pass) : joiner::cuda::run(problem, pass);
-}
-
-Placement& Placement::run(joiner::Pass pass) {
-  const Status status = try_run(pass);
-  EXPECT_TRUE(status.ok()) << status.message;
+Placement& Placement::run(api::Pass pass) {
+  joiner::run_on(device(), problem, pass);
   return *this;
 }
 
@@ -133,8 +126,8 @@ Outputs Placement::outputs() const {
   return {read(problem.costs, problem.utterances, ElementType::kFloat32),
           read(problem.encoder_gradient, problem.utterances * problem.frames * width, problem.element_type),
           read(problem.predictor_gradient, problem.utterances * problem.columns * width, problem.element_type),
-          read(problem.weight_gradient, problem.classes * width, problem.parameter_gradient_type()),
-          read(problem.bias_gradient, problem.classes, problem.parameter_gradient_type())};
+          read(problem.weight_gradient, problem.classes * width, problem.parameter_type()),
+          read(problem.bias_gradient, problem.classes, problem.parameter_type())};
 }
 
 std::vector<UtteranceStatus> Placement::statuses() const {

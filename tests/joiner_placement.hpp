@@ -26,8 +26,7 @@ class Placement {
   /// Tests may change it between runs.
   joiner::Problem problem;
 
-  Status try_run(joiner::Pass pass) const;
-  Placement& run(joiner::Pass pass = joiner::Pass::kBoth);
+  Placement& run(api::Pass pass = api::Pass::kBoth);
 
   Outputs outputs() const;
   std::vector<UtteranceStatus> statuses() const;
@@ -41,6 +40,7 @@ class Placement {
     std::size_t bytes;
   };
 
+  DeviceKind device() const { return target_ == Target::kCpu ? DeviceKind::kCpu : DeviceKind::kCuda; }
   void* allocate(std::size_t bytes, std::size_t alignment, const void* contents = nullptr);
   void* place(const std::vector<float>& values, ElementType type);
   void copy(void* target, const void* source, std::size_t bytes) const;

@@ -3,12 +3,14 @@
 #include <climits>
 #include <cmath>
 
+#include "harness/run/placement.hpp"
 #include "tests/joiner_placement.hpp"
+#include "tests/support.hpp"
 
 namespace rnntlab::tests::joining {
 namespace {
 
-using joiner::Pass;
+using api::Pass;
 using JoinerRules = OnEachTarget;
 
 constexpr Shape kRulesShape{3, 40, 10, 16, 14};
@@ -144,31 +146,20 @@ TEST_P(JoinerRules, AnUtteranceWithNoPathCostsInfinityOrZero) {
   }
 }
 
-TEST_P(JoinerRules, ARefusalNamesTheArgument) {
-  Placement placement(untrained({1, 2, 2, 4, 3}), GetParam());
-  const joiner::Problem valid = placement.problem;
-  joiner::Problem& problem = placement.problem;
-  const auto expect_refused = [&](const std::string& argument) {
-    const Status status = placement.try_run(Pass::kBoth);
+TEST(JoinerCall, ARefusalNamesTheArgument) {
+  const api::Kernel& backend = *api::find_kernel("cpu-joiner");
+  const harness::Placement placement(backend, batch_of("op=joiner N=1 T=2 U=2 H=4 V=3 dropout=0.5"),
+                                     harness::Room::kExact);
+  const auto expect_refused = [&](const std::string& argument, const auto& spoil) {
+    api::Call call = placement.call();
+    spoil(call);
+    const Status status = backend.run(call);
     EXPECT_EQ(status.code, StatusCode::kInvalidArgument) << argument;
     EXPECT_TRUE(status.message.starts_with(argument + ":")) << status.message;
-    problem = valid;
   };
-  problem.hidden_size = 0;
-  expect_refused("hidden_size");
-  problem.blank = 3;
-  expect_refused("blank");
-  problem.dropout = 1;
-  expect_refused("dropout");
-  problem.tolerance = NAN;
-  expect_refused("tolerance");
-  problem.predictor = nullptr;
-  expect_refused("predictor");
-  problem.dropout = 0.5F;
-  problem.seed = nullptr;
-  expect_refused("seed");
-  --problem.workspace_bytes;
-  expect_refused("workspace_bytes");
+  for (const auto& option : {std::pair{"H", 0}, {"blank", 3}, {"dropout", 1}, {"tolerance", 1}})
+    expect_refused(option.first, [&](api::Call& call) { call.set_option(option.first, option.second); });
+  expect_refused("seed", [](api::Call& call) { call.tensor("seed").data = nullptr; });
 }
 
 RUN_ON_EACH_TARGET(JoinerRules);

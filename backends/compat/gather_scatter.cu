@@ -1,4 +1,4 @@
-#include "batch/labels.hpp"
+#include "batch/rules.hpp"
 #include "compat/kernels.hpp"
 #include "gpu/launch.cuh"
 #include "gpu/tuning/constants.hpp"

@@ -48,8 +48,8 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(7, describe, [] {
-  return transducer::make_kernels_of<decode, workspace_size, run_on>(describe(), {"topology"}, kStrides,
-                                                                     kWeights | kForwardBackward | kInPlace | kAligns);
+  return core::make_kernels_of<decode, workspace_size, run_on>(describe(), {"topology"}, kStrides,
+                                                               kWeights | kForwardBackward | kInPlace | kAligns);
 });
 
 }  // namespace

@@ -50,7 +50,7 @@ const api::OperationInfo& describe() {
 }
 
 const api::Registration registration(4, describe, [] {
-  return transducer::make_kernels_of<decode, transducer::workspace_size, transducer::run_on>(
+  return core::make_kernels_of<decode, transducer::workspace_size, transducer::run_on>(
       describe(),
       {"input", "blank", "clamp", "zero_infinity", "fastemit_lambda", "durations", "sigma", "delay_penalty"}, 0, 0);
 });

@@ -1,29 +1,36 @@
 #pragma once
 
-#include "ops/joiner/cuda/product.cuh"
+#include "ops/joiner/cuda/logit_products.cuh"
 
-// The two products that take the gradient of the logits back through the output layer. One kernel runs both, so that
+// The two products that take the gradient of the logits back through the output layer. One phase runs both, so that
 // the short tiles of the second fill the gaps between the long tiles of the first. An unwanted one has no tiles.
 namespace rnntlab::joiner::cuda {
 
 struct NothingPrefetched {};
+
+/// Only one thread adds to a place in any phase, so the order of these additions is fixed.
+__device__ __forceinline__ void add_without_waiting(float2* sums, float2 terms) {
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+  atomicAdd(sums, terms);
+#else
+  atomicAdd(&sums->x, terms.x);
+  atomicAdd(&sums->y, terms.y);
+#endif
+}
 
 /// (classes, hidden size), summed over the chunk's rows. Each split of that sum adds to its own copy of the result.
 template <class Element>
 struct WeightGradient {
   static constexpr bool kTransposed = true;
   const Plan& plan;
-  int rows;
+  Chunk chunk;
+  ClassBlock block;
 
-  __device__ Operand<Element> left() const {
-    return Operand<Element>::template of<true>(plan.backward.logit_gradients, plan.padded_classes);
-  }
-  __device__ Operand<Element> right() const {
-    return Operand<Element>::template of<true>(plan.hidden, plan.padded_hidden_size);
-  }
+  __device__ Matrix left() const { return plan.backward.logit_gradients; }
+  __device__ Matrix right() const { return plan.backward.hidden.values.from_row(chunk.buffer_row); }
   __device__ Tiling tiling() const {
-    return {plan.wants_weight_gradient ? plan.padded_classes / kTileSide : 0, plan.padded_hidden_size / kTileSide,
-            ceil_div(rows, kPanelSide), plan.weight_splits};
+    return {plan.wants_weight_gradient ? block.tiles : 0, plan.padded_hidden_size / kTileSide,
+            ceil_div(chunk.rows, kPanelSide), parts_of<Element>(plan), plan.weight_splits};
   }
 
   __device__ NothingPrefetched prefetch(const Tile& /*tile*/) const { return {}; }
@@ -33,18 +40,14 @@ struct WeightGradient {
     constexpr int kBlocks = kTileSide / 8;
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
-      const std::int64_t row = std::int64_t{tile.split} * plan.padded_classes + Accumulators::row(tile, r);
+      const std::int64_t row =
+          std::int64_t{tile.split} * plan.padded_classes + block.first + Accumulators::row(tile, r);
       auto* sums =
           reinterpret_cast<float2*>(plan.weight_sums + row * plan.padded_hidden_size + tile.column * kTileSide) +
           lane() % Accumulators::kRowLanes;
-      float2 earlier[kBlocks];
 #pragma unroll
-      for (int block = 0; block < kBlocks; ++block) earlier[block] = sums[block * Accumulators::kRowLanes];
-#pragma unroll
-      for (int block = 0; block < kBlocks; ++block) {
-        sums[block * Accumulators::kRowLanes] = {earlier[block].x + products.at(r, block, 0),
-                                                 earlier[block].y + products.at(r, block, 1)};
-      }
+      for (int i = 0; i < kBlocks; ++i)
+        add_without_waiting(sums + i * Accumulators::kRowLanes, {products.at(r, i, 0), products.at(r, i, 1)});
     }
   }
 };
@@ -54,33 +57,44 @@ template <class Element>
 struct HiddenGradients {
   static constexpr bool kTransposed = false;
   const Plan& plan;
-  int rows;
+  Chunk chunk;
+  ClassBlock block;
 
-  __device__ Operand<Element> left() const {
-    return Operand<Element>::template of<false>(plan.backward.logit_gradients, plan.padded_classes);
-  }
-  __device__ Operand<Element> right() const {
-    return Operand<Element>::template of<false>(plan.transposed_weight, plan.padded_classes);
-  }
+  __device__ Matrix left() const { return plan.backward.logit_gradients; }
+  __device__ Matrix right() const { return plan.transposed_weight; }
   __device__ Tiling tiling() const {
-    const bool is_wanted = plan.encoder_gradient != nullptr || plan.predictor_gradient != nullptr;
-    return {is_wanted ? ceil_div(rows, kTileSide) : 0, plan.padded_hidden_size / kTileSide,
-            ceil_div(plan.classes, kPanelSide)};
+    return {plan.wants_input_gradients() ? ceil_div(chunk.rows, kTileSide) : 0, plan.padded_hidden_size / kTileSide,
+            ceil_div(min(plan.classes - block.first, block.tiles * kTileSide), kPanelSide), parts_of<Element>(plan)};
   }
 
   __device__ NothingPrefetched prefetch(const Tile& /*tile*/) const { return {}; }
 
   __device__ __forceinline__ void finish(const Tile& tile, NothingPrefetched, Accumulators& products) const {
     using Gradient = HiddenGradient<Element>;
+    const BackwardChunks& arrays = plan.backward;
+    const auto for_each_piece = [&](auto* values, auto visit) {
+      auto* first = values + arrays.offset(Accumulators::row(tile, 0), Accumulators::first_column(tile, 0));
+      auto* second = first + arrays.offset(0, kPanelSide);
 #pragma unroll
-    for (int r = 0; r < Accumulators::kRows; ++r) {
-      Gradient* row = static_cast<Gradient*>(plan.backward.hidden_gradients) +
-                      std::int64_t{Accumulators::row(tile, r)} * plan.padded_hidden_size;
+      for (int r = 0; r < Accumulators::kRows; ++r) {
 #pragma unroll
-      for (int p = 0; p < Accumulators::kPieces; ++p) {
-        Stored<Gradient>::rounded(products.piece(r, p)).store(row + Accumulators::first_column(tile, p));
+        for (int p = 0; p < Accumulators::kPieces; ++p)
+          visit(r, p,
+                (p < 2 ? first : second) + Accumulators::row_distance(r) * kPanelSide +
+                    p % 2 * Accumulators::kPieceStride);
       }
+    };
+    if (block.first > 0) {
+      for_each_piece(arrays.unfinished, [&](int r, int p, const float* place) {
+        products.add(r, p, Stored<float>::load(place).widened());
+      });
     }
+    const auto store = [&]<class Value>(int r, int p, Value* place) {
+      Stored<Value>::rounded(products.piece(r, p)).store(place);
+    };
+    const bool is_last = block.first + block.tiles * kTileSide == plan.padded_classes;
+    is_last ? for_each_piece(static_cast<Gradient*>(arrays.hidden_gradients), store)
+            : for_each_piece(arrays.unfinished, store);
   }
 };
 

@@ -1,68 +1,85 @@
 #pragma once
 
-#include "ops/joiner/cuda/product.cuh"
+#include "gemm/product.cuh"
+#include "ops/joiner/cuda/pieces.cuh"
 
 // The two products that compute logits. The logits never leave the registers.
 namespace rnntlab::joiner::cuda {
 
-/// Hidden rows times the weight.
+using gemm::Accumulators;
+using gemm::Tile;
+using gemm::Tiling;
+
+/// A chunk's hidden rows times a block of the weight.
 template <class Element>
 struct Logits {
   static constexpr bool kTransposed = false;
   const Plan& plan;
-  int rows;
+  const HiddenRows& hidden;
+  Chunk chunk;
+  ClassBlock block;
 
-  __device__ Operand<Element> left() const {
-    return Operand<Element>::template of<false>(plan.hidden, plan.padded_hidden_size);
-  }
-  __device__ Operand<Element> right() const {
-    return Operand<Element>::template of<false>(plan.weight, plan.padded_hidden_size);
-  }
+  __device__ Matrix left() const { return hidden.values.from_row(chunk.buffer_row); }
+  __device__ Matrix right() const { return plan.weight.from_row(block.first); }
   __device__ Tiling tiling() const {
-    return {ceil_div(rows, kTileSide), plan.padded_classes / kTileSide, ceil_div(plan.hidden_size, kPanelSide)};
+    return {ceil_div(chunk.rows, kTileSide), block.tiles, ceil_div(plan.hidden_size, kPanelSide),
+            parts_of<Element>(plan)};
   }
 
-  struct Prefetched {
-    Piece biases[Accumulators::kPieces];
+  /// Of this thread's row r, in the arrays that hold two chunks.
+  __device__ int buffer_row(const Tile& tile, int r) const { return chunk.buffer_row + Accumulators::row(tile, r); }
+
+  /// With the biases of the thread's first few pieces.
+  template <int kBiases>
+  struct BiasesAndLabels {
+    Piece biases[kBiases];
     int labels[Accumulators::kRows];
+
+    __device__ __forceinline__ BiasesAndLabels(const Logits& product, const Tile& tile) {
+#pragma unroll
+      for (int p = 0; p < kBiases; ++p) biases[p] = product.bias_piece(tile, p);
+#pragma unroll
+      for (int r = 0; r < Accumulators::kRows; ++r) labels[r] = product.hidden.labels[product.buffer_row(tile, r)];
+    }
   };
 
-  __device__ __forceinline__ Prefetched prefetch(const Tile& tile) const {
-    Prefetched result;
-#pragma unroll
-    for (int p = 0; p < Accumulators::kPieces; ++p) {
-      result.biases[p] = Stored<float>::load(plan.base2_bias + Accumulators::first_column(tile, p)).widened();
-    }
-#pragma unroll
-    for (int r = 0; r < Accumulators::kRows; ++r) result.labels[r] = plan.row_labels[Accumulators::row(tile, r)];
-    return result;
+  __device__ __forceinline__ Piece bias_piece(const Tile& tile, int p) const {
+    return Stored<float>::load(plan.base2_bias + block.first + Accumulators::first_column(tile, p)).widened();
   }
 
-  __device__ __forceinline__ static Piece logits(Accumulators& products, const Prefetched& prefetched, int r, int p) {
-    Piece piece = products.piece(r, p);
+  __device__ __forceinline__ Piece logits(Piece products, const Piece& biases) const {
 #pragma unroll
-    for (int i = 0; i < kPieceSize; ++i) piece.at[i] = base2_logit(piece.at[i], prefetched.biases[p].at[i]);
-    return piece;
+    for (int i = 0; i < kPieceSize; ++i) products.at[i] = base2_logit(products.at[i], biases.at[i], plan.dropout.scale);
+    return products;
   }
 };
+
+__device__ __forceinline__ RowSum& row_sum(const Plan& plan, unsigned row, int class_tile) {
+  return plan.forward
+      .row_sums[(std::int64_t{row / kTileSide} * plan.class_tiles() + class_tile) * kTileSide + row % kTileSide];
+}
 
 /// Reduces each row of a tile to a RowSum, and keeps the logits of the blank and the label if the tile holds them.
 template <class Element>
 struct RowSums : Logits<Element> {
-  using typename Logits<Element>::Prefetched;
+  using Prefetched = typename Logits<Element>::template BiasesAndLabels<Accumulators::kPieces>;
   using Row = Piece[Accumulators::kPieces];
 
-  __device__ RowSums(const Plan& whole, int chunk_rows) : Logits<Element>{whole, chunk_rows} {}
+  __device__ RowSums(const Plan& whole, const Chunk& own)
+      : Logits<Element>{whole, whole.forward.hidden, own, {0, whole.class_tiles()}} {}
+
+  __device__ __forceinline__ Prefetched prefetch(const Tile& tile) const { return {*this, tile}; }
 
   __device__ __forceinline__ void finish(const Tile& tile, const Prefetched& prefetched, Accumulators& products) const {
-    const ForwardChunk& chunk = this->plan.forward;
+    const ForwardChunks& arrays = this->plan.forward;
     Row logits[Accumulators::kRows];
     RowSum sums[Accumulators::kRows];
     bool is_any_dwarfed = false;
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
 #pragma unroll
-      for (int p = 0; p < Accumulators::kPieces; ++p) logits[r][p] = this->logits(products, prefetched, r, p);
+      for (int p = 0; p < Accumulators::kPieces; ++p)
+        logits[r][p] = this->logits(products.piece(r, p), prefetched.biases[p]);
       sums[r].maximum = maximum_of(logits[r]);
       sums[r].rest = sum_of<false>(logits[r], sums[r].maximum) - 1;
       is_any_dwarfed |= is_dwarfed(sums[r]);
@@ -78,11 +95,10 @@ struct RowSums : Logits<Element> {
     }
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
-      const int row = Accumulators::row(tile, r);
-      if (lane() % Accumulators::kRowLanes == r)
-        chunk.row_sums[std::int64_t{tile.column} * chunk.capacity + row] = sums[r];
-      keep_if_held(logits[r], this->plan.blank - Accumulators::first_column(tile, 0), chunk.arc_logits[row].blank);
-      keep_if_held(logits[r], prefetched.labels[r] - Accumulators::first_column(tile, 0), chunk.arc_logits[row].label);
+      const int row = this->buffer_row(tile, r);
+      if (lane() % Accumulators::kRowLanes == r) row_sum(this->plan, row, tile.column) = sums[r];
+      keep_if_held(logits[r], this->plan.blank - Accumulators::first_column(tile, 0), arrays.arc_logits[row].blank);
+      keep_if_held(logits[r], prefetched.labels[r] - Accumulators::first_column(tile, 0), arrays.arc_logits[row].label);
     }
   }
 
@@ -131,28 +147,34 @@ struct RowSums : Logits<Element> {
 /// Turns a tile of logits into their gradient. The bias's gradient is summed here, before that is rounded.
 template <class Element>
 struct LogitGradients : Logits<Element> {
-  struct Prefetched : Logits<Element>::Prefetched {
+  struct Prefetched : Logits<Element>::template BiasesAndLabels<1> {
     RowGradient rows[Accumulators::kRows];
   };
 
-  __device__ LogitGradients(const Plan& whole, int chunk_rows) : Logits<Element>{whole, chunk_rows} {}
+  __device__ LogitGradients(const Plan& whole, const Chunk& own, ClassBlock classes)
+      : Logits<Element>{whole, whole.backward.hidden, own, classes} {}
 
   __device__ __forceinline__ Prefetched prefetch(const Tile& tile) const {
-    Prefetched result{Logits<Element>::prefetch(tile)};
+    Prefetched result{{*this, tile}};
 #pragma unroll
-    for (int r = 0; r < Accumulators::kRows; ++r) result.rows[r] = this->plan.backward.rows[Accumulators::row(tile, r)];
+    for (int r = 0; r < Accumulators::kRows; ++r) result.rows[r] = this->plan.backward.rows[this->buffer_row(tile, r)];
     return result;
   }
 
   __device__ __forceinline__ void finish(const Tile& tile, const Prefetched& prefetched, Accumulators& products) const {
     const Plan& plan = this->plan;
+    const Matrix& target = plan.backward.logit_gradients;
+    Piece next_biases = prefetched.biases[0];
 #pragma unroll
     for (int p = 0; p < Accumulators::kPieces; ++p) {
-      const int first_class = Accumulators::first_column(tile, p);
+      const int column = Accumulators::first_column(tile, p);
+      const int first_class = this->block.first + column;
+      const Piece biases = next_biases;
+      if (p + 1 < Accumulators::kPieces) next_biases = this->bias_piece(tile, p + 1);
       Piece gradients[Accumulators::kRows];
 #pragma unroll
       for (int r = 0; r < Accumulators::kRows; ++r) {
-        gradients[r] = mapped(this->logits(products, prefetched, r, p),
+        gradients[r] = mapped(this->logits(products.piece(r, p), biases),
                               [&](float logit) { return prefetched.rows[r].softmax_term(logit); });
       }
 #pragma unroll
@@ -165,21 +187,29 @@ struct LogitGradients : Logits<Element> {
         for (int r = 0; r < Accumulators::kRows; ++r)
           replace(gradients[r], plan.blank - first_class, prefetched.rows[r].blank);
       }
-      if (plan.rule.clamp > 0) {
+      if (plan.rule.limit < INFINITY) {
 #pragma unroll
         for (int r = 0; r < Accumulators::kRows; ++r) {
-          gradients[r] = mapped(gradients[r], [&](float value) { return prefetched.rows[r].limited(value); });
+          // Loaded again, so that the limits take no registers when there is no clamp.
+          const float limit = plan.backward.rows[this->buffer_row(tile, r)].limit;
+          gradients[r] = mapped(gradients[r], [&](float value) { return core::limited(value, limit); });
         }
+      }
+      if (plan.lattice.durations > 0 &&
+          __any_sync(kAllLanes, first_class + kPieceSize > plan.tokens && first_class < plan.classes)) {
+#pragma unroll
+        for (int r = 0; r < Accumulators::kRows; ++r)
+          insert_durations(gradients[r], this->buffer_row(tile, r), first_class);
       }
 #pragma unroll
       for (int r = 0; r < Accumulators::kRows; ++r) {
-        const std::int64_t offset = matrix_offset(Accumulators::row(tile, r), first_class, plan.padded_classes);
-        Stored<Element>::rounded(gradients[r]).store(static_cast<Element*>(plan.backward.logit_gradients) + offset);
+        gemm::store_parts(target, Accumulators::place(target, tile, r, p), Stored<Element>::rounded(gradients[r]),
+                          this->tiling().parts);
       }
       if (!plan.wants_bias_gradient) continue;
-      const std::int64_t part = tile.row * kTileWarps + Accumulators::warp();
-      plan.backward.warp_bias_sums[part * plan.padded_classes + first_class + lane() / Accumulators::kRowLanes] =
-          column_sum((gradients[0] + gradients[1]) + (gradients[2] + gradients[3]));
+      const std::int64_t warp = tile.row * gemm::kTileWarps + Accumulators::warp();
+      plan.backward.warp_bias_sums[warp * target.width + column + lane() / Accumulators::kRowLanes] =
+          dealt_sums<Accumulators::kRowLanes>((gradients[0] + gradients[1]) + (gradients[2] + gradients[3])).at[0];
     }
   }
 
@@ -196,22 +226,14 @@ struct LogitGradients : Logits<Element> {
     }
   }
 
-  /// Sums a piece over the eight lanes that hold the same columns, and gives the i-th of those lanes column i. In each
-  /// exchange a lane hands over half of its columns and keeps the other half, so seven shuffles do the work of 24.
-  __device__ __forceinline__ static float column_sum(Piece piece) {
+  __device__ __forceinline__ void insert_durations(Piece& piece, int row, int first_class) const {
+    const Plan& plan = this->plan;
+    const float* gradients = plan.backward.duration_gradients + std::int64_t{row} * plan.lattice.durations;
 #pragma unroll
-    for (int kept = kPieceSize / 2; kept >= 1; kept /= 2) {
-      const int distance = kept * Accumulators::kRowLanes;
-      const bool keeps_upper = (lane() & distance) != 0;
-#pragma unroll
-      for (int i = 0; i < kPieceSize / 2; ++i) {
-        if (i >= kept) continue;
-        const float lower = piece.at[i];
-        const float upper = piece.at[i + kept];
-        piece.at[i] = (keeps_upper ? upper : lower) + __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, distance);
-      }
+    for (int i = 0; i < kPieceSize; ++i) {
+      if (first_class + i >= plan.tokens && first_class + i < plan.classes)
+        piece.at[i] = gradients[first_class + i - plan.tokens];
     }
-    return piece.at[0];
   }
 };
 

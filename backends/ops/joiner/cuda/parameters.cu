@@ -11,16 +11,33 @@ struct Parameter {
   void* data;
   bool is_float;
 
-  __device__ float load(std::int64_t i) const {
-    return is_float ? static_cast<const float*>(data)[i] : static_cast<float>(static_cast<const Element*>(data)[i]);
+  template <class Work>
+  __device__ __forceinline__ auto at(std::int64_t i, Work work) const {
+    return is_float ? work(static_cast<float*>(data) + i) : work(static_cast<Element*>(data) + i);
   }
 
+  __device__ float load(std::int64_t i) const {
+    return at(i, [](const auto* place) { return static_cast<float>(*place); });
+  }
   __device__ void store(std::int64_t i, float value) const {
-    if (is_float) {
-      static_cast<float*>(data)[i] = value;
-    } else {
-      static_cast<Element*>(data)[i] = static_cast<Element>(value);
-    }
+    at(i, [&]<class Value>(Value* place) { *place = static_cast<Value>(value); });
+  }
+
+  /// These take a piece, or `count` elements if that is fewer.
+  __device__ Piece load(std::int64_t i, int count) const {
+    return at(i, [&]<class Value>(const Value* place) {
+      return (is_whole(place, count) ? Stored<Value>::load(place) : Stored<Value>::load_some(place, count)).widened();
+    });
+  }
+  __device__ void store(std::int64_t i, const Piece& piece, int count) const {
+    at(i, [&]<class Value>(Value* place) {
+      is_whole(place, count) ? Stored<Value>::rounded(piece).store(place)
+                             : Stored<Value>::store_some(place, piece, count);
+    });
+  }
+
+  __device__ static bool is_whole(const void* place, int count) {
+    return count >= kPieceSize && reinterpret_cast<std::uintptr_t>(place) % kVectorBytes == 0;
   }
 };
 
@@ -36,16 +53,11 @@ __global__ void pack_kernel(const __grid_constant__ Plan plan, Parameter<Element
     const int v = static_cast<int>(item / row_pieces);
     const int k = static_cast<int>(item % row_pieces) * kPieceSize;
     const bool is_class = v < plan.classes;
-    Piece piece;
-#pragma unroll
-    for (int i = 0; i < kPieceSize; ++i) {
-      piece.at[i] =
-          is_class && k + i < plan.hidden_size ? weight.load(std::int64_t{v} * plan.hidden_size + k + i) : 0.0F;
-    }
+    const Piece piece = is_class ? weight.load(std::int64_t{v} * plan.hidden_size + k, plan.hidden_size - k) : Piece{};
     if (!holds_for_all(piece, [&](float value) { return plan.selection.is_safe_weight(value); }))
       *plan.lattice.has_unsafe_weight = true;
-    Stored<Element>::rounded(piece).store(static_cast<Element*>(plan.weight) +
-                                          matrix_offset(interleaved(v), k, plan.padded_hidden_size));
+    gemm::store_parts<true>(plan.weight, plan.weight.at(gemm::interleaved(v), k), Stored<Element>::rounded(piece),
+                            parts_of<Element>(plan));
     if (k != 0) continue;
     const float own_bias = is_class && bias.data != nullptr ? bias.load(v) : 0.0F;
     plan.base2_bias[v] = v < plan.tokens ? own_bias * core::kLog2E : -INFINITY;
@@ -53,46 +65,35 @@ __global__ void pack_kernel(const __grid_constant__ Plan plan, Parameter<Element
   }
 }
 
-/// Adjacent lanes gather adjacent columns of eight rows, which share their cache lines.
-template <class Element>
-__global__ void transpose_kernel(const __grid_constant__ Plan plan) {
-  follow_previous_kernel();
-  for (std::int64_t item = grid_thread(); item < padded_weight_elements(plan) / kPieceSize; item += grid_threads()) {
-    // Two adjacent pieces fill a sector of the result, so two adjacent lanes write them.
-    const int k = static_cast<int>(item / 2 % plan.padded_hidden_size);
-    const int v = static_cast<int>(item / 2 / plan.padded_hidden_size * 2 + item % 2) * kPieceSize;
-    Piece piece;
-#pragma unroll
-    for (int i = 0; i < kPieceSize; ++i) {
-      const std::int64_t offset = matrix_offset(interleaved(v + i), k, plan.padded_hidden_size);
-      piece.at[i] = static_cast<float>(static_cast<const Element*>(plan.weight)[offset]);
-    }
-    Stored<Element>::rounded(piece).store(static_cast<Element*>(plan.transposed_weight) +
-                                          matrix_offset(interleaved(k), v, plan.padded_classes));
-  }
-}
-
-__device__ float sum_splits(const float* first, std::int64_t stride, int splits) {
-  float sum = 0;
-#pragma unroll 8
-  for (int split = 0; split < splits; ++split) sum += first[split * stride];
-  return sum;
-}
-
 template <class Element>
 __global__ void gradients_kernel(const __grid_constant__ Plan plan, Parameter<Element> weight,
                                  Parameter<Element> bias) {
   follow_previous_kernel();
   const float unscale = 1 / *plan.gradient_scale;
-  for (std::int64_t v = grid_thread(); bias.data != nullptr && v < plan.classes; v += grid_threads()) {
-    bias.store(v, sum_splits(plan.bias_sums + v, plan.padded_classes, kBiasGradientSplits) * unscale);
+  // The bias has many splits, so eight lanes share each class.
+  for (std::int64_t item = grid_thread(); bias.data != nullptr && item < std::int64_t{plan.padded_classes} * kRowLanes;
+       item += grid_threads()) {
+    const std::int64_t v = item / kRowLanes;
+    float sum = 0;
+#pragma unroll 8
+    for (std::int64_t split = item % kRowLanes; split < plan.bias_splits; split += kRowLanes)
+      sum += plan.bias_sums[split * plan.padded_classes + v];
+    sum = lane_sum<kRowLanes>(sum);
+    if (item % kRowLanes == 0 && v < plan.classes) bias.store(v, sum * unscale);
   }
-  for (std::int64_t v = blockIdx.x; weight.data != nullptr && v < plan.classes; v += gridDim.x) {
-    for (int k = threadIdx.x; k < plan.hidden_size; k += blockDim.x) {
-      const float* first = plan.weight_sums + v * plan.padded_hidden_size + k;
-      weight.store(v * plan.hidden_size + k,
-                   sum_splits(first, padded_weight_elements(plan), plan.weight_splits) * unscale);
-    }
+  const int row_pieces = ceil_div(plan.hidden_size, kPieceSize);
+  for (std::int64_t item = grid_thread(); weight.data != nullptr && item < std::int64_t{plan.classes} * row_pieces;
+       item += grid_threads()) {
+    const std::int64_t v = item / row_pieces;
+    const int k = static_cast<int>(item % row_pieces) * kPieceSize;
+    Piece sum{};
+#pragma unroll 4
+    for (int split = 0; split < plan.weight_splits; ++split)
+      sum = sum + Stored<float>::load(plan.weight_sums + split * padded_weight_elements(plan) +
+                                      v * plan.padded_hidden_size + k)
+                      .widened();
+    weight.store(v * plan.hidden_size + k, mapped(sum, [&](float x) { return x * unscale * plan.dropout.scale; }),
+                 plan.hidden_size - k);
   }
 }
 
@@ -111,17 +112,11 @@ void pack_parameters(const Call& call) {
   });
 }
 
-void transpose_weight(const Call& call) {
-  with_element(call.problem.element_type,
-               [&]<class Element>(Element) { launch(call, transpose_kernel<Element>, thread_per_piece(call)); });
-}
-
 void write_parameter_gradients(const Call& call) {
   const Problem& problem = call.problem;
   with_element(problem.element_type, [&]<class Element>(Element) {
-    launch(call, gradients_kernel<Element>, striding_blocks(call, problem.classes),
-           {problem.weight_gradient, problem.float_parameter_gradients},
-           {problem.bias_gradient, problem.float_parameter_gradients});
+    launch(call, gradients_kernel<Element>, thread_per_piece(call), {problem.weight_gradient, problem.float_parameters},
+           {problem.bias_gradient, problem.float_parameters});
   });
 }
 

@@ -5,8 +5,16 @@
 namespace rnntlab::joiner::cuda {
 namespace {
 
-template <class Element>
-constexpr std::int64_t kBytes = sizeof(Element);
+int tiles_of_block(const Problem& problem, int class_tiles) {
+  if (class_tiles <= problem.max_block_tiles) return class_tiles;
+  // The products take tiles in pairs.
+  return rounded_up(ceil_div(class_tiles, ceil_div(2 * class_tiles, problem.max_block_tiles)), 2);
+}
+
+Matrix take_matrix(const Problem& problem, std::int64_t rows, int width, core::Arena& arena) {
+  const int parts = problem.element_type == ElementType::kFloat32 ? gemm::kFloat32Parts : 1;
+  return {arena.take<std::uint16_t>(rows * width * parts), rows * width, width};
+}
 
 bool is_vector_aligned(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) % 16 == 0; }
 
@@ -24,23 +32,20 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
       tokens(static_cast<int>(problem.tokens())),
       padded_hidden_size(rounded_up(hidden_size, kTileSide)),
       padded_classes(rounded_up(classes, kTileSide)),
+      block_tiles(tiles_of_block(problem, class_tiles())),
+      class_blocks(ceil_div(class_tiles(), block_tiles)),
       encoder(problem.encoder),
       predictor(problem.predictor),
       encoder_gradient(problem.encoder_gradient),
       predictor_gradient(problem.predictor_gradient),
       has_vector_rows(hidden_size % kPieceSize == 0 && is_vector_aligned(encoder) && is_vector_aligned(predictor) &&
                       is_vector_aligned(encoder_gradient) && is_vector_aligned(predictor_gradient)),
-      is_plain_relu(has_vector_rows && activation == Activation::kRelu && problem.dropout == 0),
-      is_plain_tanh(has_vector_rows && activation == Activation::kTanh && problem.dropout == 0 &&
-                    problem.element_type == ElementType::kBFloat16),
-      is_relu_with_dropout(has_vector_rows && activation == Activation::kRelu && problem.dropout > 0),
       wants_weight_gradient(problem.weight_gradient != nullptr),
       wants_bias_gradient(problem.bias_gradient != nullptr) {
   const std::int64_t weight_elements = std::int64_t{padded_classes} * padded_hidden_size;
-  const std::int64_t weight_bytes = weight_elements * static_cast<std::int64_t>(size_of(problem.element_type));
-  weight = arena.take<std::byte>(weight_bytes);
+  weight = take_matrix(problem, padded_classes, padded_hidden_size, arena);
   base2_bias = arena.take<float>(padded_classes);
-  allows_tf32 = arena.take<bool>(1);
+  float32_parts = arena.take<int>(1);
   list_lengths = arena.take<ListLengths>(1);
   const core::BatchCounts batch = problem.counts();
   const core::Count samples = batch.utterances * kSampleCells;
@@ -50,69 +55,65 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
   bands = arena.take<Band>(batch.frames);
   spans = arena.take<FrameSpan>(batch.columns);
 
-  const std::int64_t pairs = std::int64_t{ceil_div(classes, 2 * kTileSide)} * (padded_hidden_size / kTileSide);
+  const std::int64_t pairs = std::int64_t{ceil_div(block_tiles, 2)} * (padded_hidden_size / kTileSide);
   const std::int64_t most_splits = std::max<std::int64_t>(kWeightGradientPairs / pairs, 1);
   weight_splits = static_cast<int>(std::min(most_splits, ceil_div(lattice.reachable_cells(), kPanelSide)));
-  transposed_weight = arena.take<std::byte>(weight_bytes);
+  bias_splits = std::clamp(kBiasGradientChores / block_tiles, 1, kMaxBiasGradientSplits);
+  transposed_weight = take_matrix(problem, padded_hidden_size, block_tiles * kTileSide, arena);
+  claimed_strips = arena.take<Counter>(1);
   gradient_scale = arena.take<float>(1);
   weight_sums = arena.take<float>(core::Count::at_most(weight_splits, most_splits) * weight_elements);
-  bias_sums = arena.take<float>(std::int64_t{kBiasGradientSplits} * padded_classes);
+  bias_sums = arena.take<float>(std::int64_t{bias_splits} * padded_classes);
   carried_sums = arena.take<float>((batch.columns_of_one + 1) * 2 * padded_hidden_size);
   place_chunks(problem, arena);
 }
 
 void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
-  const auto element_bytes = static_cast<std::int64_t>(size_of(problem.element_type));
-  const std::int64_t hidden_bytes = padded_hidden_size * element_bytes;
-  const std::int64_t logit_bytes = padded_classes * element_bytes;
-  const std::int64_t hidden_gradient_bytes =
-      problem.element_type == ElementType::kBFloat16 ? hidden_bytes : padded_hidden_size * kBytes<float>;
-  const std::int64_t class_tiles = padded_classes / kTileSide;
-
-  const std::int64_t budget = std::max(kWorkspaceBudget - static_cast<std::int64_t>(arena.bytes()), kMinChunkBytes);
-  const auto capacity_for = [&](std::int64_t row_bytes) {
-    const std::int64_t rows =
-        std::min({budget / row_bytes / kTileSide * kTileSide, problem.max_chunk_rows, lattice.reachable_cells()});
-    return std::max(rounded_up(static_cast<int>(rows), kTileSide), kTileSide);
+  // Each of these places a pass's arrays, for chunks of `capacity` rows. `buffered` is the rows of two chunks.
+  const auto take_hidden = [&](int capacity, std::int64_t buffered, bool has_gates, core::Arena& own) {
+    return HiddenRows{capacity, static_cast<int>(buffered), take_matrix(problem, buffered, padded_hidden_size, own),
+                      own.take<int>(buffered),
+                      own.take<Gates>(has_gates ? buffered * padded_hidden_size / kPieceSize : 0)};
   };
-  const std::int64_t forward_row_bytes = hidden_bytes + kBytes<int> + class_tiles * kBytes<RowSum> + kBytes<Arcs>;
-  const std::int64_t backward_row_bytes = hidden_bytes + kBytes<int> + kBytes<RowGradient> + logit_bytes +
-                                          hidden_gradient_bytes + padded_classes * kBytes<float> / kWarpSize;
-  forward.capacity = capacity_for(forward_row_bytes);
-  backward.capacity = capacity_for(backward_row_bytes);
+  const auto place_forward = [&](int capacity, std::int64_t buffered, core::Arena& own) {
+    forward = {take_hidden(capacity, buffered, false, own), own.take<RowSum>(buffered * class_tiles()),
+               own.take<Arcs>(buffered)};
+  };
+  const auto place_backward = [&](int capacity, std::int64_t buffered, core::Arena& own) {
+    const std::int64_t values = std::int64_t{capacity} * padded_hidden_size;
+    backward = {take_hidden(capacity, buffered, true, own),
+                own.take<RowGradient>(buffered),
+                own.take<float>(buffered * lattice.durations),
+                take_matrix(problem, capacity, block_tiles * kTileSide, own),
+                own.take<float>(std::int64_t{capacity / kWarpSize} * block_tiles * kTileSide),
+                own.take<std::byte>(values * (problem.element_type == ElementType::kBFloat16 ? 2 : 4)),
+                own.take<float>(class_blocks > 1 ? values : 0),
+                own.take<float>(values)};
+  };
 
-  // Both passes start with the hidden rows, and each places its own arrays after as many of those as it uses.
-  core::Arena forward_arena(arena.take<std::byte>(0));
-  row_labels = forward_arena.take<int>(std::max(forward.capacity, backward.capacity));
-  core::Arena backward_arena = forward_arena;
-  hidden = forward_arena.take<std::byte>(forward.capacity * hidden_bytes);
-  forward.row_sums = forward_arena.take<RowSum>(forward.capacity * class_tiles);
-  forward.arc_logits = forward_arena.take<Arcs>(forward.capacity);
-
-  backward_arena.take<std::byte>(backward.capacity * hidden_bytes);
-  backward.rows = backward_arena.take<RowGradient>(backward.capacity);
-  backward.logit_gradients = backward_arena.take<std::byte>(backward.capacity * logit_bytes);
-  backward.hidden_gradients = backward_arena.take<std::byte>(backward.capacity * hidden_gradient_bytes);
-  backward.warp_bias_sums = backward_arena.take<float>(std::int64_t{backward.capacity / kWarpSize} * padded_classes);
-  chunk_bytes_ = static_cast<std::int64_t>(std::max(forward_arena.bytes(), backward_arena.bytes()));
+  const std::int64_t least_budget =
+      std::clamp<std::int64_t>(2 * weight.part_stride, kMinChunkBytes, kChunkBytesBesideLargeWeight);
+  const std::int64_t budget = std::max(kWorkspaceBudget - static_cast<std::int64_t>(arena.bytes()), least_budget);
   // Chunks are larger than this only while the whole workspace is within the kernel's budget.
-  const std::int64_t least_budget = std::max(kMinChunkBytes, kTileSide * backward_row_bytes) + kBudgetMargin;
-  arena.take<std::byte>(core::Count::at_most(chunk_bytes_, least_budget));
-}
-
-void Plan::use_rings(const Problem& problem, int blocks) {
-  constexpr std::int64_t kBytesLostToAlignment = 8 * core::Arena::kAlignment;
-  const std::int64_t ring_bytes = std::int64_t{blocks} * kRingTiles * kTileSide * padded_hidden_size *
-                                  static_cast<std::int64_t>(size_of(problem.element_type));
-  const std::int64_t class_tiles = padded_classes / kTileSide;
-  const std::int64_t affordable =
-      (chunk_bytes_ - ring_bytes - kBytesLostToAlignment) / (kBytes<int> + class_tiles * kBytes<RowSum> + kBytes<Arcs>);
-  const std::int64_t rows = std::min(affordable, problem.max_chunk_rows) / kTileSide * kTileSide;
-  if (rows <= forward.capacity || forward.capacity >= lattice.reachable_cells()) return;
-  core::Arena arena(row_labels);
-  row_labels = arena.take<int>(rows);
-  hidden = arena.take<std::byte>(ring_bytes);
-  forward = {static_cast<int>(rows), arena.take<RowSum>(rows * class_tiles), arena.take<Arcs>(rows), true};
+  std::int64_t bound = least_budget;
+  std::int64_t bytes = 0;
+  const auto fit = [&](const auto& place, std::int64_t longest_list) {
+    core::Arena of_one_tile(nullptr);
+    place(kTileSide, 2 * kTileSide, of_one_tile);
+    const std::int64_t tile_bytes = of_one_tile.size().value();
+    const std::int64_t most = rounded_up(longest_list, kTileSide);
+    const std::int64_t tiles =
+        std::max<std::int64_t>(std::min(budget / tile_bytes, ceil_div(problem.max_chunk_rows, kTileSide)), 1);
+    const std::int64_t capacity = std::min(tiles * kTileSide, most);
+    core::Arena own(arena.take<std::byte>(0));
+    place(static_cast<int>(capacity), std::min(2 * capacity, most), own);
+    bound = std::max(bound, tile_bytes);
+    bytes = std::max(bytes, own.size().value());
+  };
+  fit(place_forward,
+      std::max(lattice.reachable_cells(), selection.uses_bound() ? lattice.utterances * kSampleCells : 0));
+  fit(place_backward, lattice.reachable_cells());
+  arena.take<std::byte>(core::Count::at_most(bytes, bound + kBudgetMargin));
 }
 
 }  // namespace rnntlab::joiner::cuda

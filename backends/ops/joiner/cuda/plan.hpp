@@ -3,11 +3,18 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/joiner/cuda/tiles.hpp"
+#include "gemm/panels.hpp"
 #include "ops/joiner/selection.hpp"
 #include "ops/joiner/softmax.hpp"
 
 namespace rnntlab::joiner::cuda {
+
+using namespace rnntlab::cuda;
+using gemm::kPanelElements;
+using gemm::kPanelSide;
+using gemm::kRowLanes;
+using gemm::kTileSide;
+using gemm::Matrix;
 
 /// The cells are tallied before each round, and once more for the bands.
 constexpr int kBandTally = kLastRound + 1;
@@ -22,18 +29,27 @@ struct ListLengths {
   Counter bands;
 };
 
-/// A stretch of the list of cells. Each of its cells becomes a row of the products. Only the device knows how long the
-/// list is, so the host queues enough chunks for every cell, and the kernels of the spare ones return at once.
+/// A stretch of the list of cells. Each of its cells becomes a row of the products.
 struct Chunk {
-  const Counter* list_length;
   std::int64_t ordinal;
-  int capacity;
+  std::int64_t first;
+  int rows;        ///< 0 for a chunk before the first or past the last.
+  int buffer_row;  ///< Where it starts in an array that holds two chunks, so that one can be built while another is
+                   ///< used.
 
-  RNNTLAB_HOST_DEVICE std::int64_t first() const { return ordinal * capacity; }
-  RNNTLAB_HOST_DEVICE int rows() const {
-    const std::int64_t left = static_cast<std::int64_t>(*list_length) - first();
-    return left < 0 ? 0 : left < capacity ? static_cast<int>(left) : capacity;
+  RNNTLAB_HOST_DEVICE static Chunk of(std::int64_t list_length, int capacity, std::int64_t ordinal) {
+    const std::int64_t left = ordinal < 0 ? 0 : core::larger<std::int64_t>(list_length - ordinal * capacity, 0);
+    return {ordinal, ordinal * capacity, static_cast<int>(core::smaller<std::int64_t>(left, capacity)),
+            static_cast<int>(ordinal & 1) * capacity};
   }
+
+  RNNTLAB_HOST_DEVICE int padded_rows() const { return rounded_up(rows, kTileSide); }
+};
+
+/// The classes that one of the backward's products takes.
+struct ClassBlock {
+  int first;
+  int tiles;
 };
 
 /// A frame's band, and where its cells start in the list.
@@ -49,38 +65,60 @@ struct alignas(8) FrameSpan {
   int last;
 };
 
-/// A block that builds its own hidden rows needs only three tiles of them at once. alternating_kernel.cuh says why.
-constexpr int kRingTiles = 3;
+/// Of one piece of a hidden row. hidden.cuh explains them.
+using Gates = std::uint16_t;
 
-/// A chunk's arrays in the forward.
-struct ForwardChunk {
-  int capacity;
-  RowSum* row_sums;        ///< (tiles of classes, capacity)
-  Arcs* arc_logits;        ///< (capacity)
-  bool has_rings = false;  ///< Whether `hidden` holds a ring of tiles for each block, and not all the chunk's rows.
+/// The operand that both passes build. Each array holds two chunks.
+struct HiddenRows {
+  int capacity;  ///< Of one chunk.
+  int rows;
+  Matrix values;
+  int* labels;
+  Gates* gates;  ///< (panels of H, rows, pieces of a panel) Only the backward has them.
+
+  RNNTLAB_HOST_DEVICE Gates* gates_at(unsigned row, unsigned k) const {
+    return gates + (std::int64_t{k / kPanelSide} * rows + row) * kRowLanes + k % kPanelSide / kPieceSize;
+  }
 };
 
-/// A chunk's arrays in the backward. They reuse the forward's memory.
-struct BackwardChunk {
-  int capacity;
-  RowGradient* rows;
-  void* logit_gradients;   ///< (capacity, padded classes), in panels.
-  void* hidden_gradients;  ///< (capacity, padded hidden size), row by row, of the type HiddenGradient.
-  float* warp_bias_sums;   ///< (capacity / 32, padded classes) The logit gradients, summed over each warp's rows.
+/// Each array holds two chunks.
+struct ForwardChunks {
+  HiddenRows hidden;
+  RowSum* row_sums;  ///< (tiles of rows, tiles of classes, rows of a tile)
+  Arcs* arc_logits;
+};
+
+/// They reuse the forward's memory.
+struct BackwardChunks {
+  HiddenRows hidden;
+  RowGradient* rows;          ///< For two chunks,
+  float* duration_gradients;  ///< and likewise.
+  Matrix logit_gradients;     ///< (capacity, a block's classes)
+  float* warp_bias_sums;      ///< (capacity / 32, a block's classes) The logit gradients, summed over each warp's rows.
+  // Each of these is (panels of H, capacity, 64).
+  void* hidden_gradients;  ///< Of the type HiddenGradient.
+  float* unfinished;       ///< The same, over the blocks of classes so far. Only where there are several.
+  float* strip_sums;       ///< sums.cuh explains them.
+
+  RNNTLAB_HOST_DEVICE std::int64_t offset(int row, unsigned k) const {
+    return (std::int64_t{k / kPanelSide} * hidden.capacity + row) * kPanelSide + k % kPanelSide;
+  }
 };
 
 /// Everything that a kernel needs to know: the problem's options and buffers, and the parts of the workspace.
 struct Plan {
   Plan(const Problem& problem, core::Arena& arena);
 
-  /// For a forward in which this many blocks build their own hidden rows. Where rings take less memory than the chunk's
-  /// rows would, the chunks grow into what is saved, and so are far fewer.
-  void use_rings(const Problem& problem, int blocks);
-
   RNNTLAB_HOST_DEVICE Totals& totals_of(std::int64_t n, int tally) const {
     return totals[tally * lattice.utterances + n];
   }
-  RNNTLAB_HOST_DEVICE bool is_plain() const { return is_plain_relu || is_plain_tanh; }
+  RNNTLAB_HOST_DEVICE int class_tiles() const { return padded_classes / kTileSide; }
+  RNNTLAB_HOST_DEVICE ClassBlock class_block(int ordinal) const {
+    return {ordinal * block_tiles * kTileSide, core::smaller(block_tiles, class_tiles() - ordinal * block_tiles)};
+  }
+  RNNTLAB_HOST_DEVICE bool wants_input_gradients() const {
+    return encoder_gradient != nullptr || predictor_gradient != nullptr;
+  }
 
   Lattice lattice;
   Selection selection;
@@ -93,6 +131,8 @@ struct Plan {
   int tokens;              ///< The classes that are not durations.
   int padded_hidden_size;  ///< A whole number of tiles,
   int padded_classes;      ///< and likewise.
+  int block_tiles;
+  int class_blocks;
 
   const void* encoder;
   const void* predictor;
@@ -100,16 +140,13 @@ struct Plan {
   void* predictor_gradient;
   /// Whether every row of those four starts on a 16-byte boundary and is a whole number of pieces.
   bool has_vector_rows;
-  bool is_plain_relu;         ///< ReLU on such rows, with no dropout.
-  bool is_plain_tanh;         ///< Likewise tanh, in bfloat16, for which it is one instruction.
-  bool is_relu_with_dropout;  ///< On such rows.
   bool wants_weight_gradient;
   bool wants_bias_gradient;
 
   // The forward fills these, and the backward only reads them.
-  void* weight;       ///< (padded classes, padded hidden size), in panels, with its rows interleaved.
-  float* base2_bias;  ///< (padded classes) -inf for durations and in the padding.
-  bool* allows_tf32;  ///< As the forward was told, so that the backward computes the same logits.
+  Matrix weight;       ///< (padded classes, padded hidden size), with its rows interleaved.
+  float* base2_bias;   ///< (padded classes) -inf for durations and in the padding.
+  int* float32_parts;  ///< By what the forward was told of TF32, so that the backward computes the same logits.
   ListLengths* list_lengths;
   std::int64_t* list;  ///< Indices of cells. Each round makes a new list, and the last list holds the bands.
   Totals* totals;      ///< (kBandTally + 1, N)
@@ -117,23 +154,20 @@ struct Plan {
   FrameSpan* spans;    ///< (N, U)
 
   // The backward's sums, which last from one chunk to the next.
-  void* transposed_weight;  ///< (padded hidden size, padded classes), in panels, with its rows interleaved.
-  float* gradient_scale;    ///< A power of two that keeps logit gradients within the range of float16.
+  Matrix transposed_weight;  ///< (padded hidden size, a block's classes), with its rows interleaved.
+  float* gradient_scale;     ///< A power of two that keeps logit gradients within the range of float16.
+  Counter* claimed_strips;
   int weight_splits;
+  int bias_splits;
   float* weight_sums;   ///< (weight splits, padded classes, padded hidden size)
-  float* bias_sums;     ///< (kBiasGradientSplits, padded classes)
+  float* bias_sums;     ///< (bias splits, padded classes)
   float* carried_sums;  ///< (2, U + 1, padded hidden size) For the columns and the frame that a chunk's end cuts.
 
-  // A chunk's arrays.
-  void* hidden;     ///< (capacity, padded hidden size), in panels.
-  int* row_labels;  ///< (capacity)
-  ForwardChunk forward;
-  BackwardChunk backward;
+  ForwardChunks forward;
+  BackwardChunks backward;
 
  private:
   void place_chunks(const Problem& problem, core::Arena& arena);
-
-  std::int64_t chunk_bytes_;  ///< From `row_labels` to the end of the workspace.
 };
 
 }  // namespace rnntlab::joiner::cuda

@@ -1,114 +1,70 @@
 // The order of the joiner's kernels on a GPU.
 //
-// The host never learns how many cells were chosen, so it queues the same kernels for any data: every round, and in
-// each round enough chunks for every cell. Kernels read the length of the list on the device, and return at once if
-// they have nothing to do. That is what lets a call be captured in a graph.
+// The host never learns how many cells were chosen, so it queues the same kernels for any data and any size. Kernels
+// read the length of the list on the device, and return at once if they have nothing to do. That is what lets a call be
+// captured in a graph.
 //
 // Only a chunk's hidden rows, and in the backward its logit gradients, are ever in memory. A row's results do not
 // depend on its place in the list or on the other rows, so a cost has the same bits in any batch.
-#include "api/refusals.hpp"
 #include "gpu/device.hpp"
 #include "ops/joiner/cuda/kernels.hpp"
 
 namespace rnntlab::joiner::cuda {
 namespace {
 
-class Runner {
- public:
-  Runner(const Problem& problem, const Plan& plan)
-      : call_{problem, plan, rnntlab::cuda::current_gpu()},
-        uses_wgmma_(problem.allow_wgmma && problem.element_type != ElementType::kFloat32 && can_run_wgmma(call_.gpu)) {}
+void run_job(const Call& call, JobKind kind, const Counter* list_length) {
+  in_phase(call.problem, kind == JobKind::kArcs ? "logits" : "gradients", [&] {
+#ifdef RNNTLAB_HAS_WGMMA
+    if (call.problem.allow_wgmma && can_run_wgmma(call.gpu)) return run_job_with_wgmma(call, kind, list_length);
+#endif
+    run_job_portably(call, kind, list_length);
+  });
+}
 
-  void forward(bool prepares_backward) {
-    Plan& plan = call_.plan;
-    if (uses_wgmma_ && wgmma_builds_rows(plan)) plan.use_rings(call_.problem, call_.gpu.multiprocessors);
-    phase("prepare", [&] {
-      begin_forward(call_);
-      pack_parameters(call_);
-    });
-    if (plan.lattice.durations > 0) phase("durations", [&] { fill_durations(call_); });
-    if (plan.selection.uses_bound()) {
-      compute_listed_cells(&plan.list_lengths->samples, plan.lattice.utterances * kSampleCells);
-      phase("bound", [&] {
-        choose_bounded_utterances(call_);
-        fill_bounds(call_);
-      });
-    }
-    for (int round = plan.selection.uses_bound() ? 0 : kLastRound; round <= kLastRound; ++round) {
-      if (plan.selection.uses_bound()) plan.lattice.solve_bounded(call_.problem);
-      phase("select", [&] { list_round(call_, round); });
-      compute_listed_cells(&plan.list_lengths->rounds[round], plan.lattice.reachable_cells());
-    }
-    plan.lattice.solve(call_.problem, prepares_backward);
-    phase("band", [&] {
-      if (prepares_backward) list_bands(call_);
-      end_forward(call_);
+void forward(const Call& call, bool prepares_backward) {
+  const Problem& problem = call.problem;
+  const Plan& plan = call.plan;
+  in_phase(problem, "prepare", [&] {
+    begin_forward(call);
+    pack_parameters(call);
+  });
+  if (plan.lattice.durations > 0) in_phase(problem, "durations", [&] { fill_durations(call); });
+  if (plan.selection.uses_bound()) {
+    run_job(call, JobKind::kArcs, &plan.list_lengths->samples);
+    in_phase(problem, "bound", [&] {
+      choose_bounded_utterances(call);
+      fill_bounds(call);
     });
   }
-
-  void backward() const {
-    const Plan& plan = call_.plan;
-    const bool wants_inputs = call_.problem.wants_input_gradients();
-    phase("prepare", [&] {
-      begin_backward(call_);
-      if (wants_inputs) transpose_weight(call_);
-    });
-    for (Chunk chunk{&plan.list_lengths->bands, 0, plan.backward.capacity};
-         chunk.first() < plan.lattice.reachable_cells(); ++chunk.ordinal) {
-      phase("logit gradients", [&] {
-        multiply(Stage::kLogitGradients, chunk);
-        if (plan.lattice.durations > 0) store_duration_gradients(call_, chunk);
-      });
-      if (wants_inputs || plan.wants_weight_gradient) {
-        phase("layer gradients", [&] { multiply(Stage::kLayerGradients, chunk); });
-      }
-      if (wants_inputs || plan.wants_bias_gradient) phase("sums", [&] { sum_rows(call_, chunk); });
-    }
-    if (plan.wants_weight_gradient || plan.wants_bias_gradient)
-      phase("sums", [&] { write_parameter_gradients(call_); });
+  for (int round = plan.selection.uses_bound() ? 0 : kLastRound; round <= kLastRound; ++round) {
+    if (plan.selection.uses_bound()) plan.lattice.solve_bounded(problem);
+    in_phase(problem, "select", [&] { list_round(call, round); });
+    run_job(call, JobKind::kArcs, &plan.list_lengths->rounds[round]);
   }
+  plan.lattice.solve_rest(problem, prepares_backward);
+  in_phase(problem, "band", [&] {
+    if (prepares_backward) list_bands(call);
+    if (problem.cell_counts != nullptr) write_cell_counts(call);
+  });
+}
 
- private:
-  template <class Work>
-  void phase(const char* name, const Work& work) const {
-    in_phase(call_.problem, name, work);
-  }
-
-  void multiply(Stage stage, Chunk chunk) const {
-    uses_wgmma_ ? multiply_with_wgmma(call_, stage, chunk) : multiply_portably(call_, stage, chunk);
-  }
-
-  void compute_listed_cells(const Counter* list_length, std::int64_t longest_list) const {
-    for (Chunk chunk{list_length, 0, call_.plan.forward.capacity}; chunk.first() < longest_list; ++chunk.ordinal) {
-      phase("logits", [&] { multiply(Stage::kRowSums, chunk); });
-      phase("arcs", [&] { store_arcs(call_, chunk); });
-    }
-  }
-
-  Call call_;
-  bool uses_wgmma_;
-};
+void backward(const Call& call) {
+  const Plan& plan = call.plan;
+  in_phase(call.problem, "prepare", [&] { begin_backward(call); });
+  run_job(call, JobKind::kGradients, &plan.list_lengths->bands);
+  if (plan.wants_weight_gradient || plan.wants_bias_gradient)
+    in_phase(call.problem, "sums", [&] { write_parameter_gradients(call); });
+}
 
 }  // namespace
 
-core::Count workspace_size(const Problem& problem) {
-  core::Arena arena(nullptr);
-  static_cast<void>(Plan(problem, arena));
-  return arena.size();
-}
+void place(const Problem& problem, core::Arena& arena) { static_cast<void>(Plan(problem, arena)); }
 
-Status run(const Problem& problem, Pass pass) {
-  return core::catching([&] {
-    Status status = check_description(problem);
-    if (status.ok()) status = check_buffers(problem, pass, workspace_size(problem));
-    if (status.ok()) status = rnntlab::cuda::device_availability();
-    if (!status.ok()) return status;
-    core::Arena arena(problem.workspace);
-    const Plan plan(problem, arena);
-    if (pass != Pass::kBackward) Runner(problem, plan).forward(pass != Pass::kCosts);
-    if ((pass == Pass::kBackward || pass == Pass::kBoth) && problem.wants_gradients()) Runner(problem, plan).backward();
-    return status;
-  });
+void run(const Problem& problem, api::Pass pass) {
+  core::Arena arena(problem.workspace);
+  const Call call{problem, Plan(problem, arena), current_gpu()};
+  if (pass != api::Pass::kBackward) forward(call, pass != api::Pass::kCosts);
+  if (pass == api::Pass::kBackward || pass == api::Pass::kBoth) backward(call);
 }
 
 }  // namespace rnntlab::joiner::cuda
