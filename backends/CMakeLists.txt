@@ -3,7 +3,7 @@ set_target_properties(rnntlab_headers PROPERTIES EXPORT_NAME headers)
 target_include_directories(rnntlab_headers INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-rnntlab_find_sources(host_sources api/*.cpp batch/*.cpp lattice/*.cpp ops/*.cpp)
+rnntlab_find_sources(host_sources api/*.cpp gemm/cpu/product.cpp batch/*.cpp lattice/*.cpp ops/*.cpp)
 list(FILTER host_sources EXCLUDE REGEX "/cuda/")
 add_library(rnntlab SHARED ${host_sources})
 rnntlab_compile_by_folder(rnntlab)
@@ -20,8 +20,24 @@ endif()
 target_link_libraries(rnntlab PUBLIC rnntlab_headers PRIVATE rnntlab_internal fmt::fmt-header-only)
 target_compile_features(rnntlab INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(rnntlab PRIVATE RNNTLAB_VERSION="${PROJECT_VERSION}")
-# The CPU code shares out its products itself. Eigen's own threads would allocate memory.
-target_compile_definitions(rnntlab PRIVATE EIGEN_DONT_PARALLELIZE)
+
+# One copy of gemm/cpu/vector_code.cpp. The copies must be linked from the fewest instructions to the most, since the
+# linker keeps the first copy of any inline function that they share. Eigen's own threads would allocate memory.
+function(add_vector_code name)
+  add_library(rnntlab_${name} OBJECT gemm/cpu/vector_code.cpp)
+  target_link_libraries(rnntlab_${name} PRIVATE rnntlab_internal)
+  target_compile_definitions(rnntlab_${name} PRIVATE RNNTLAB_VECTOR_CODE=k${name}Code Eigen=Eigen${name}
+    EIGEN_DONT_PARALLELIZE EIGEN_STACK_ALLOCATION_LIMIT=262144)
+  # GCC's own AVX-512 headers set off these two warnings.
+  target_compile_options(rnntlab_${name} PRIVATE ${ARGN}
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+  target_link_libraries(rnntlab PRIVATE rnntlab_${name})
+endfunction()
+add_vector_code(Baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_vector_code(Avx2 -mavx2 -mfma)
+  add_vector_code(Avx512 -mavx512f -mavx512dq -mfma)
+endif()
 
 if(NOT RNNTLAB_HAS_CUDA)
   return()

@@ -15,7 +15,9 @@ constexpr int kMinStreamingSlots = 4;
 constexpr int kChoreRegisters = 104;
 constexpr int kConsumerRegisters = 200;
 
-/// The CPU cuts products into cubes of this side, for which Eigen keeps its packed operands on the stack.
-constexpr int kCpuBlock = 128;
+/// The CPU cuts products into cubes of up to this side. The build lets Eigen pack operands of that size on the stack.
+constexpr int kCpuBlock = 256;
+/// A result with fewer blocks than this is cut into smaller ones.
+constexpr int kFewCpuBlocks = 32;
 
 }  // namespace rnntlab::gemm

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "gemm/cpu/vector_code.hpp"
 #include "gpu/piece.hpp"
 #include "gpu/ptx/arithmetic.hpp"
 #include "ops/joiner/problem.hpp"
@@ -12,7 +13,26 @@ namespace rnntlab::joiner {
 using core::kPieceSize;
 using core::Piece;
 
-RNNTLAB_HOST_DEVICE float sigmoid(float x) { return core::fast_divide(1, 1 + core::fast_exp2(-x * core::kLog2E)); }
+template <bool kCoarse>
+RNNTLAB_HOST_DEVICE Piece tanh_of(Piece x) {
+#ifdef __CUDA_ARCH__
+  return mapped(x, [](float value) { return core::hyperbolic_tangent<kCoarse>(value); });
+#else
+  gemm::vector_code().tanh(x.at, kPieceSize);
+  return x;
+#endif
+}
+
+RNNTLAB_HOST_DEVICE Piece sigmoid_of(const Piece& x) {
+  Piece powers = mapped(x, [](float value) { return -value * core::kLog2E; });
+#ifdef __CUDA_ARCH__
+  powers = mapped(powers, [](float value) { return core::fast_exp2(value); });
+#else
+  gemm::vector_code().exp2(powers.at, kPieceSize);
+#endif
+  return mapped(powers, [](float power) { return core::fast_divide(1, 1 + power); });
+}
+
 RNNTLAB_HOST_DEVICE float normal_distribution(float x) { return 0.5F + 0.5F * erff(x * 0.70710678F); }
 RNNTLAB_HOST_DEVICE float normal_density(float x) {
   return 0.39894228F * core::fast_exp2(-0.5F * core::kLog2E * x * x);
@@ -24,10 +44,10 @@ template <bool kCoarse = false>
 RNNTLAB_HOST_DEVICE Piece activated(Activation activation, const Piece& sums) {
   switch (activation) {
     case Activation::kRelu: return mapped(sums, [](float x) { return core::larger_or_nan(x, 0); });
-    case Activation::kTanh: return mapped(sums, [](float x) { return core::hyperbolic_tangent<kCoarse>(x); });
-    case Activation::kSigmoid: return mapped(sums, [](float x) { return sigmoid(x); });
+    case Activation::kTanh: return tanh_of<kCoarse>(sums);
+    case Activation::kSigmoid: return sigmoid_of(sums);
     case Activation::kGelu: return mapped(sums, [](float x) { return x * normal_distribution(x); });
-    case Activation::kSilu: return mapped(sums, [](float x) { return x * sigmoid(x); });
+    case Activation::kSilu: return sums * sigmoid_of(sums);
     case Activation::kLeakyRelu: return mapped(sums, [](float x) { return x > 0 ? x : kLeakySlope * x; });
     case Activation::kIdentity: break;
   }
@@ -38,11 +58,13 @@ template <bool kCoarse = false>
 RNNTLAB_HOST_DEVICE Piece derivatives(Activation activation, const Piece& sums) {
   switch (activation) {
     case Activation::kRelu: return mapped(sums, [](float x) { return x > 0 ? 1.0F : 0.0F; });
-    case Activation::kTanh:
-      return mapped(activated<kCoarse>(Activation::kTanh, sums), [](float y) { return 1 - y * y; });
-    case Activation::kSigmoid: return mapped(sums, [](float x) { return sigmoid(x) * (1 - sigmoid(x)); });
+    case Activation::kTanh: return mapped(tanh_of<kCoarse>(sums), [](float y) { return 1 - y * y; });
+    case Activation::kSigmoid: return mapped(sigmoid_of(sums), [](float y) { return y * (1 - y); });
     case Activation::kGelu: return mapped(sums, [](float x) { return normal_distribution(x) + x * normal_density(x); });
-    case Activation::kSilu: return mapped(sums, [](float x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); });
+    case Activation::kSilu: {
+      const Piece gates = sigmoid_of(sums);
+      return gates + sums * mapped(gates, [](float y) { return y * (1 - y); });
+    }
     case Activation::kLeakyRelu: return mapped(sums, [](float x) { return x > 0 ? 1.0F : kLeakySlope; });
     case Activation::kIdentity: break;
   }

@@ -73,6 +73,7 @@ class Dropout {
   }
 
   RNNTLAB_HOST_DEVICE Piece applied(const Piece& values, std::uint64_t seed, Cell cell, int first_value) const {
+    if (!drops()) return values;
     return mapped(masked(values, seed, cell, first_value), [this](float value) { return value * scale; });
   }
 

@@ -45,6 +45,8 @@ constexpr std::int64_t kMaxChunkRows = 1 << 22;
 
 // The CPU.
 
+/// A thread sums this many adjacent values over a chunk's rows. They fill whole cache lines.
+constexpr int kCpuSummedValues = 32;
 constexpr std::int64_t kCpuChunkBytes = 32 << 20;
 /// A loop over fewer values than this is not worth waking the threads for.
 constexpr std::int64_t kCpuParallelValues = 1 << 16;

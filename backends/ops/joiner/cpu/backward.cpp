@@ -1,4 +1,5 @@
 // The gradients, from the cells of the bands. Every sum is made in the order of the cells, whatever the threads do.
+#include <omp.h>
 #include "ops/joiner/cpu/plan.hpp"
 
 namespace rnntlab::joiner::cpu {
@@ -11,45 +12,50 @@ void compute_logit_gradients(const Plan& plan, int rows) {
   for (int row = 0; row < rows; ++row) {
     const Cell cell = plan.cells[row];
     const RowGradient gradient = rule.row(rule.results(plan.lattice, cell), 1);
-    float* values = plan.logits + std::int64_t{row} * plan.classes;
-    for (int v = 0; v < plan.classes; ++v)
-      values[v] = gradient.softmax_term(base2_logit(values[v], plan.base2_bias[v]));
+    float* values = plan.logit_row(row);
+    for (int v = 0; v < plan.classes; ++v) values[v] = base2_logit(values[v], plan.base2_bias[v]) - gradient.normaliser;
+    gemm::vector_code().exp2(values, plan.classes);
+    for (int v = 0; v < plan.classes; ++v) values[v] *= gradient.occupancy;
     values[plan.problem.blank] = gradient.blank;
     const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
     if (label != kNoLabel) values[label] = gradient.label;
-    for (int v = 0; v < plan.classes; ++v) values[v] = gradient.limited(values[v]);
+    for (int v = 0; gradient.limit < INFINITY && v < plan.classes; ++v) values[v] = gradient.limited(values[v]);
     for (int d = 0; d < plan.lattice.durations; ++d)
       values[plan.problem.tokens() + d] = rule.duration_gradient(plan.lattice, cell, d);
   }
 }
 
 void sum_bias(const Plan& plan, int rows) {
-  const Matrix gradients(plan.logits, rows, plan.classes);
 #pragma omp parallel for if (is_worth_threads(rows, plan.classes))
-  for (int first = 0; first < plan.classes; first += kCpuBlock) {
-    const int count = std::min(kCpuBlock, plan.classes - first);
-    double sums[kCpuBlock] = {};
+  for (int first = 0; first < plan.classes; first += kCpuSummedValues) {
+    const int count = std::min(kCpuSummedValues, plan.classes - first);
+    double sums[kCpuSummedValues] = {};
     for (int row = 0; row < rows; ++row) {
-      for (int i = 0; i < count; ++i) sums[i] += gradients(row, first + i);
+      for (int i = 0; i < count; ++i) sums[i] += plan.logit_row(row)[first + i];
     }
     for (int i = 0; i < count; ++i) plan.bias_sums[first + i] += static_cast<float>(sums[i]);
   }
 }
 
 /// The threads share out the hidden values, because the rows of one frame or column all add to the same sums.
-void sum_inputs(const Plan& plan, const Matrix& hidden_gradients) {
-  Matrix encoder_sums(plan.encoder_sums, plan.lattice.frames, plan.hidden_size);
-  Matrix predictor_sums(plan.predictor_sums, plan.lattice.columns, plan.hidden_size);
-#pragma omp parallel for schedule(static) if (is_worth_threads(hidden_gradients.rows(), plan.hidden_size))
-  for (int k = 0; k < plan.hidden_size; k += kPieceSize) {
-    for (int row = 0; row < hidden_gradients.rows(); ++row) {
+void sum_inputs(const Plan& plan, int rows) {
+#pragma omp parallel if (is_worth_threads(rows, plan.hidden_size))
+  {
+    const int slices = (plan.hidden_size + kCpuSummedValues - 1) / kCpuSummedValues;
+    const auto start_of = [&](std::int64_t thread) {
+      return std::min(static_cast<int>(slices * thread / omp_get_num_threads()) * kCpuSummedValues, plan.hidden_size);
+    };
+    const int first = start_of(omp_get_thread_num());
+    const int end = start_of(omp_get_thread_num() + 1);
+    for (int row = 0; row < rows; ++row) {
       const Cell cell = plan.cells[row];
-      const Piece slopes =
-          plan.dropout.applied(derivatives(plan.problem.activation, plan.sums(cell, k)), *plan.lattice.seed, cell, k);
-      for (int i = 0; i < plan.piece_size(k); ++i) {
-        const float term = hidden_gradients(row, k + i) * slopes.at[i];
-        encoder_sums(cell.t, k + i) += term;
-        predictor_sums(cell.u, k + i) += term;
+      for (int k = first; k < end; k += kPieceSize) {
+        const Piece slopes =
+            plan.dropout.applied(derivatives(plan.problem.activation, plan.sums(cell, k)), *plan.lattice.seed, cell, k);
+        const Piece terms = plan.piece_at(plan.hidden_row(row), k) * slopes;
+        for (float* sums : {plan.encoder_sums + std::int64_t{cell.t} * plan.hidden_size,
+                            plan.predictor_sums + std::int64_t{cell.u} * plan.hidden_size})
+          plan.store(plan.piece_at(sums, k) + terms, sums, k);
       }
     }
   }
@@ -59,16 +65,14 @@ void add_chunk(const Plan& plan, int rows) {
   const Problem& problem = plan.problem;
   compute_logits(plan, rows);
   compute_logit_gradients(plan, rows);
-  const Matrix logit_gradients(plan.logits, rows, plan.classes);
-  Matrix hidden(plan.hidden, rows, plan.hidden_size);
+  const gemm::CpuMatrix logit_gradients = row_major(plan.logits, rows, plan.classes);
+  const gemm::CpuMatrix hidden = row_major(plan.hidden, rows, plan.hidden_size);
   if (problem.bias_gradient != nullptr) sum_bias(plan, rows);
-  if (problem.weight_gradient != nullptr) {
-    add_product(Matrix(plan.weight_sums, plan.classes, plan.hidden_size), logit_gradients.transpose(), hidden);
-  }
+  if (problem.weight_gradient != nullptr)
+    multiply(row_major(plan.weight_sums, plan.classes, plan.hidden_size), transposed(logit_gradients), hidden, true);
   if (!problem.wants_input_gradients()) return;
-  hidden.setZero();
-  add_product(hidden, logit_gradients, Matrix(plan.weight, plan.classes, plan.hidden_size));
-  sum_inputs(plan, hidden);
+  multiply(hidden, logit_gradients, row_major(plan.weight, plan.classes, plan.hidden_size));
+  sum_inputs(plan, rows);
 }
 
 void add_utterance(const Plan& plan, int n) {

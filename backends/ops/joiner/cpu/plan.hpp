@@ -1,11 +1,9 @@
 #pragma once
 
-#include <Eigen/Core>
-
 #include <algorithm>
 #include <utility>
 
-#include "gemm/cpu_product.hpp"
+#include "gemm/cpu/product.hpp"
 #include "ops/joiner/selection.hpp"
 #include "ops/joiner/softmax.hpp"
 
@@ -13,9 +11,7 @@
 // Operands are rounded to the element type but held as floats.
 namespace rnntlab::joiner::cpu {
 
-using Matrix = gemm::CpuMatrix;
-using gemm::add_product;
-using gemm::kCpuBlock;
+using gemm::row_major;
 
 /// The problem's options, and the parts of the workspace.
 struct Plan {
@@ -50,12 +46,24 @@ struct Plan {
 
   /// Encoder plus predictor, from value k on, for a cell of the utterance that was last loaded. Zeros follow the end.
   Piece sums(Cell cell, int k) const {
+    return piece_at(encoder + std::int64_t{cell.t} * hidden_size, k) +
+           piece_at(predictor + std::int64_t{cell.u} * hidden_size, k);
+  }
+
+  // For a row of H values. A whole piece has a copy of its own, which the compiler makes with vectors.
+  Piece piece_at(const float* row, int k) const {
     Piece piece{};
-    const float* from_encoder = encoder + std::int64_t{cell.t} * hidden_size + k;
-    const float* from_predictor = predictor + std::int64_t{cell.u} * hidden_size + k;
-    for (int i = 0; i < piece_size(k); ++i) piece.at[i] = from_encoder[i] + from_predictor[i];
+    piece_size(k) == kPieceSize ? std::copy_n(row + k, kPieceSize, piece.at)
+                                : std::copy_n(row + k, piece_size(k), piece.at);
     return piece;
   }
+  void store(const Piece& piece, float* row, int k) const {
+    piece_size(k) == kPieceSize ? std::copy_n(piece.at, kPieceSize, row + k)
+                                : std::copy_n(piece.at, piece_size(k), row + k);
+  }
+  float* hidden_row(int row) const { return hidden + std::int64_t{row} * hidden_size; }
+  float* logit_row(int row) const { return logits + std::int64_t{row} * classes; }
+
   int piece_size(int k) const { return std::min(kPieceSize, hidden_size - k); }
 };
 

@@ -40,18 +40,14 @@ Piece hidden_piece(const Plan& plan, Cell cell, int k) {
 }
 
 void compute_logits(const Plan& plan, int rows) {
-  Matrix hidden(plan.hidden, rows, plan.hidden_size);
-  Matrix logits(plan.logits, rows, plan.classes);
 #pragma omp parallel for if (is_worth_threads(rows, plan.hidden_size))
   for (int row = 0; row < rows; ++row) {
-    for (int k = 0; k < plan.hidden_size; k += kPieceSize) {
-      const Piece piece = hidden_piece(plan, plan.cells[row], k);
-      std::copy_n(piece.at, plan.piece_size(k), &hidden(row, k));
-    }
-    round_to(plan.problem.element_type, &hidden(row, 0), plan.hidden_size);
-    std::fill_n(&logits(row, 0), plan.classes, 0.0F);
+    for (int k = 0; k < plan.hidden_size; k += kPieceSize)
+      plan.store(hidden_piece(plan, plan.cells[row], k), plan.hidden_row(row), k);
+    round_to(plan.problem.element_type, plan.hidden_row(row), plan.hidden_size);
   }
-  add_product(logits, hidden, Matrix(plan.weight, plan.classes, plan.hidden_size).transpose());
+  multiply(row_major(plan.logits, rows, plan.classes), row_major(plan.hidden, rows, plan.hidden_size),
+           transposed(row_major(plan.weight, plan.classes, plan.hidden_size)));
 }
 
 Columns band_of(const Plan& plan, int n, int t) {
