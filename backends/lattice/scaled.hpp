@@ -60,6 +60,11 @@ RNNTLAB_HOST_DEVICE Scaled from_log(float x, float correction = 0) {
   return {fast_exp2(fraction), x < -kLogLimit ? kZeroExponent : exponent};
 }
 
+RNNTLAB_HOST_DEVICE Scaled from_wide_log(double x) {
+  const auto rounded = static_cast<float>(x);
+  return from_log(rounded, static_cast<float>(x - rounded));
+}
+
 RNNTLAB_HOST_DEVICE Scaled operator*(Scaled a, Scaled b) {
   return {a.mantissa * b.mantissa, larger(a.exponent + b.exponent, kZeroExponent)};
 }

@@ -5,6 +5,7 @@ import random
 import pytest
 import torch
 from batches import rnnt_batch
+from rnntlab import _losses
 from rnntlab.torch import joiner_loss, rnnt_loss
 from rnntlab.torch._calling import workspace as workspace_op
 from rnntlab.torch._calling.description import Batch
@@ -52,7 +53,7 @@ def test_the_formula_covers_every_batch_and_wastes_little(device, loss, options)
         batch = random_batch(draw, description, options, device)
         exact, bound = (size(description, batch) for size in (workspace_op.exact_bytes, workspace_op.bounded_bytes))
         chunks = (448 if device == "cuda" else 40) << 20 if loss is joiner.loss else 16384
-        assert exact <= bound < 2 * exact + chunks, description.sizes(batch)
+        assert exact <= bound < 2 * exact + chunks, str(description.sizes(batch))
 
 
 def test_a_traced_joiner_takes_very_many_short_utterances(device):
@@ -76,3 +77,14 @@ def test_a_graph_names_the_workspace_formula_that_it_was_traced_with(monkeypatch
     assert f"formula = {digest}" in make_fx(lambda own: rnnt_loss(own, *rest))(logits).code
     monkeypatch.setattr(workspace_op, "_formula", lambda *_: ([(["N"], 99)], 0))
     assert workspace_op.formula_digest(*formula) != digest
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"], ids=["host", "accelerator"])
+@pytest.mark.parametrize("operation", ["pruned", "joiner"])
+def test_with_ranges_a_workspace_does_not_grow_with_the_lattice(device, operation):
+    def bytes_of(columns):
+        sizes = {"N": 4, "T": 100_000, "U": columns, "V": 8, "R": 5} | ({"H": 8} if operation == "joiner" else {})
+        return _losses.WorkspaceNeeds(operation, device == "cuda", sizes, "f32").bytes()
+
+    added_cells = 4 * 100_000 * 1900
+    assert bytes_of(2000) - bytes_of(100) < added_cells / 100

@@ -9,4 +9,7 @@ constexpr int kMaxRecursionThreads = 512;
 constexpr int kFewArcStages = 10;
 constexpr int kSeveralArcStages = 5;
 
+/// The links of a band that a block works out together, one in each thread.
+constexpr int kBandLinksAtOnce = 256;
+
 }  // namespace rnntlab::transducer

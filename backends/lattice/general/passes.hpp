@@ -10,7 +10,6 @@ namespace rnntlab::transducer {
 
 template <class Value, class Device>
 void read_scores(const Device& device, const Plan& plan) {
-  if (plan.problem.range_width > 0) device.for_each(plan.workspace.plane, ClearArcs<Value>{plan});
   if (plan.problem.input == InputKind::kLogits) normalise_tokens(device, plan);
   device.with_element(plan.problem.element_type, [&]<class Element>(Element) {
     device.for_each(plan.batch.cells(), ReadNode<Value, Element>(plan));
@@ -43,8 +42,7 @@ void solve(const Device& device, const Plan& plan, bool with_posteriors) {
   const Problem& problem = plan.problem;
   core::in_phase(problem, core::kRecursionPhase, [&] { sum_paths<Scaled>(device, plan, with_posteriors); });
   core::in_phase(problem, core::kFlowPhase, [&] {
-    device.for_each_utterance(problem.utterances, problem.columns,
-                              WriteCost{plan, core::CostWriter::of(problem), problem.variant.delay_penalty});
+    device.for_each_utterance(problem.utterances, problem.columns, WriteCost{plan, core::CostWriter::of(problem)});
     if (with_posteriors) find_posteriors(device, plan);
   });
 }

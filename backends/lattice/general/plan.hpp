@@ -13,6 +13,14 @@ using core::Cell;
 using core::Scaled;
 using core::Utterance;
 
+constexpr std::int64_t kNoSlot = -1;
+
+/// Where a node's values lie in a plane, without ranges. The nodes of a diagonal are computed together, so they are
+/// stored side by side. Diagonals wrap round to the first row, which makes the plane no larger than the lattice.
+RNNTLAB_HOST_DEVICE std::int64_t slot_of(const Utterance& utterance, int t, int u) {
+  return utterance.cell((t + u) % utterance.frames, u);
+}
+
 /// Which node each row of the scores belongs to. It adds ranges to core::BatchIndex.
 class RowIndex {
  public:
@@ -35,9 +43,25 @@ class RowIndex {
     const std::int64_t frame = row / ranges.width;
     const Utterance owner = lattices.utterance(frame / lattices.frames());
     const int t = static_cast<int>(frame - owner.index * lattices.frames());
-    const std::int64_t u = t < owner.frames ? ranges.columns[row] : -1;
-    const bool live = u >= 0 && u < owner.columns;
-    return {owner, t, live ? static_cast<int>(u) : 0, live};
+    const int u =
+        t < owner.frames ? range_start(owner, t) + static_cast<int>(row - frame * ranges.width) : owner.columns;
+    return {owner, t, u < owner.columns ? u : 0, u < owner.columns};
+  }
+
+  /// For a live frame. A start that is not legal lies past every column.
+  RNNTLAB_HOST_DEVICE int range_start(const Utterance& utterance, int t) const {
+    const std::int64_t start = ranges.columns[first_row(utterance, t)];
+    return start >= 0 && start < utterance.row_stride ? static_cast<int>(start) : utterance.row_stride;
+  }
+  RNNTLAB_HOST_DEVICE std::int64_t first_row(const Utterance& utterance, int t) const {
+    return (utterance.index * lattices.frames() + t) * ranges.width;
+  }
+
+  /// Where a live node's values lie in a plane. With ranges that is its row, or kNoSlot if it has none.
+  RNNTLAB_HOST_DEVICE std::int64_t slot(const Utterance& utterance, int t, int u) const {
+    if (ranges.width == 0) return slot_of(utterance, t, u);
+    const int place = u - range_start(utterance, t);
+    return place >= 0 && place < ranges.width ? first_row(utterance, t) + place : kNoSlot;
   }
 
   RNNTLAB_HOST_DEVICE int label(const Utterance& utterance, int u) const { return lattices.label(utterance, u); }
@@ -46,36 +70,29 @@ class RowIndex {
   std::int64_t rows_;
 };
 
-/// Where a node's values lie in a plane. The nodes of a diagonal are computed together, so they are stored side by
-/// side. Diagonals wrap round to the first row, which makes the plane no larger than the lattice.
-RNNTLAB_HOST_DEVICE std::int64_t slot_of(const Utterance& utterance, int t, int u) {
-  return utterance.cell((t + u) % utterance.frames, u);
-}
-
 /// The node whose values lie where a row-major plane would have this live cell's.
 RNNTLAB_HOST_DEVICE Cell node_in_slot(Cell slot) {
   const int t = slot.t - slot.u % slot.utterance.frames;
   return {slot.utterance, t < 0 ? t + slot.utterance.frames : t, slot.u, true};
 }
 
-/// What one item of a step over all the rows works on. Without ranges the items follow the order of the slots, so that
-/// the planes are read and written in order. With ranges they follow the rows.
+/// What one item of a step over all the rows works on. The items follow the order of the slots, so that the planes are
+/// read and written in order.
 struct Node : Cell {
+  std::int64_t slot;
   std::int64_t row;  ///< Of the scores.
-  int plane_row;     ///< Its slot is in this row of its utterance's plane.
+  int plane_row;     ///< Without ranges, its slot is in this row of its utterance's plane.
 
   RNNTLAB_HOST_DEVICE static Node of_item(const RowIndex& batch, std::int64_t item) {
     const Cell cell = batch.locate(item);
-    if (!cell.live) return {cell, item, 0};
-    if (batch.ranges.width > 0) return {cell, item, (cell.t + cell.u) % cell.utterance.frames};
+    if (!cell.live || batch.ranges.width > 0) return {cell, item, item, 0};
     const Cell node = node_in_slot(cell);
-    return {node, node.utterance.cell(node.t, node.u), cell.t};
+    return {node, item, node.utterance.cell(node.t, node.u), cell.t};
   }
 
-  RNNTLAB_HOST_DEVICE std::int64_t slot() const { return utterance.cell(plane_row, u); }
-
   /// For an arc that leads to a node.
-  RNNTLAB_HOST_DEVICE std::int64_t slot_after(ArcKind kind) const {
+  RNNTLAB_HOST_DEVICE std::int64_t slot_after(const RowIndex& batch, ArcKind kind) const {
+    if (batch.ranges.width > 0) return batch.slot(utterance, t + kind.frames, u + kind.labels);
     const int later = plane_row + kind.span();
     return utterance.cell(later < utterance.frames ? later : later - utterance.frames, u + kind.labels);
   }
@@ -96,12 +113,12 @@ struct Workspace {
   /// with its gradient for a weight of 1.
   float* extras;
 
-  Workspace(const Problem& problem, const Shape& shape, core::Arena& arena) : plane(problem.cells()) {
+  Workspace(const Problem& problem, const Shape& shape, core::Arena& arena) : plane(problem.rows().value()) {
     const core::BatchCounts batch = problem.counts();
     offsets = arena.take<core::Offsets>(is_packed(problem.layout) ? batch.utterances + 1 : 0);
-    arcs = arena.take<Scaled>(batch.cells * shape.count);
-    alphas = arena.take<Scaled>(batch.cells);
-    betas = arena.take<Scaled>(batch.cells);
+    arcs = arena.take<Scaled>(problem.rows() * shape.count);
+    alphas = arena.take<Scaled>(problem.rows());
+    betas = arena.take<Scaled>(problem.rows());
     totals = arena.take<Scaled>(batch.utterances);
     statuses = arena.take<UtteranceStatus>(batch.utterances);
     normalisers = arena.take<core::Normaliser>(problem.input == InputKind::kLogits ? problem.rows() : 0);
@@ -135,6 +152,12 @@ struct Lattices {
   template <class Value>
   RNNTLAB_HOST_DEVICE Value* values(bool betas) const {
     return reinterpret_cast<Value*>(betas ? workspace.betas : workspace.alphas);
+  }
+
+  /// A node that has no slot has no paths through it.
+  template <class Value>
+  RNNTLAB_HOST_DEVICE static Value at(const Value* plane, std::int64_t slot) {
+    return slot == kNoSlot ? core::zero<Value>() : plane[slot];
   }
 
   template <class Value>

@@ -20,19 +20,13 @@ RNNTLAB_HOST_DEVICE Value probability(float score, core::Normaliser normaliser) 
 template <class Value>
 RNNTLAB_HOST_DEVICE Value exponential(double logarithm) {
   if constexpr (std::is_same_v<Value, Scaled>) {
-    const auto rounded = static_cast<float>(logarithm);
-    return core::from_log(rounded, static_cast<float>(logarithm - rounded));
+    return core::from_wide_log(logarithm);
   } else {
     return {logarithm};
   }
 }
 
 RNNTLAB_HOST_DEVICE float as_float(Scaled x) { return x.mantissa * core::power_of_two(x.exponent); }
-
-/// What the delay penalty adds to the log-prob of a label in frame t.
-RNNTLAB_HOST_DEVICE double delay_bonus(float penalty, const Utterance& utterance, int t) {
-  return penalty * ((utterance.frames - 1) / 2.0 - t);
-}
 
 template <class Element>
 RNNTLAB_HOST_DEVICE core::Normaliser normalise_few(const Element* logits, int count) {
@@ -42,16 +36,6 @@ RNNTLAB_HOST_DEVICE core::Normaliser normalise_few(const Element* logits, int co
   for (int i = 0; i < count; ++i) sum += core::fast_exp(static_cast<float>(logits[i]) - maximum);
   return core::make_normaliser(maximum, sum);
 }
-
-/// For each slot. Where there are ranges, no row fills the arcs of the other nodes.
-template <class Value>
-struct ClearArcs {
-  Lattices lattices;
-
-  RNNTLAB_HOST_DEVICE void operator()(std::int64_t slot) const {
-    for (int k = 0; k < lattices.shape.count; ++k) lattices.arcs<Value>(k)[slot] = core::zero<Value>();
-  }
-};
 
 /// For each Node. Logits must have their normalisers by now.
 template <class Value, class Element>
@@ -65,7 +49,7 @@ class ReadNode {
         tokens_are_logits_(plan.problem.input == InputKind::kLogits),
         durations_are_logits_(plan.problem.durations_are_logits),
         sigma_(plan.problem.variant.sigma),
-        delay_penalty_(plan.problem.variant.delay_penalty) {}
+        delay_penalty_(plan.problem.delay_penalty) {}
 
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t item) const {
     const Shape& shape = lattices_.shape;
@@ -96,7 +80,7 @@ class ReadNode {
     }
     // A constrained label arc is later multiplied by a blank arc, which brings its one sigma.
     const float label_sigma = shape.topology == Topology::kConstrained ? 0 : sigma_;
-    label = label * exponential<Value>(delay_bonus(delay_penalty_, cell.utterance, cell.t) - label_sigma);
+    label = label * exponential<Value>(core::delay_bonus(delay_penalty_, cell.utterance, cell.t) - label_sigma);
 
     const Value discount = exponential<Value>(-sigma_);
     for (int k = 0; k < shape.count; ++k) {
@@ -111,7 +95,7 @@ class ReadNode {
         keep_extra(item, kind.extra, own_blank, tokens_are_logits_);
         arc = own_blank * discount;
       }
-      lattices_.store_arc(cell, cell.slot(), k, renormalised(arc));
+      lattices_.store_arc(cell, cell.slot, k, renormalised(arc));
     }
   }
 
@@ -139,11 +123,10 @@ struct ConstrainLabels {
   Lattices lattices;
 
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t slot) const {
-    const Cell place = lattices.batch.lattices.locate(slot);
-    if (!place.live || place.u + 1 == place.utterance.columns) return;
-    const Cell node = node_in_slot(place);
+    const Node node = Node::of_item(lattices.batch, slot);
+    if (!node.live || node.u + 1 == node.utterance.columns) return;
     Value& label = lattices.arcs<Value>(0)[slot];
-    label = renormalised(label * lattices.arcs<Value>(1)[slot_of(node.utterance, node.t, node.u + 1)]);
+    label = renormalised(label * lattices.at(lattices.arcs<Value>(1), node.slot_after(lattices.batch, {0, 1})));
   }
 };
 

@@ -31,9 +31,10 @@ template <class Value>
 RNNTLAB_HOST_DEVICE Value paths_onward(const Lattices& lattices, const Utterance& utterance, int t, int u, int k) {
   const ArcKind kind = lattices.shape.kinds[k];
   if (!lattices.shape.exists(kind, utterance, t, u)) return core::zero<Value>();
-  const Value arc = lattices.arcs<Value>(k)[slot_of(utterance, t, u)];
+  const Value arc = lattices.at(lattices.arcs<Value>(k), lattices.batch.slot(utterance, t, u));
   if (t + kind.frames == utterance.frames) return arc;
-  return arc * lattices.values<Value>(true)[slot_of(utterance, t + kind.frames, u + kind.labels)];
+  return arc *
+         lattices.at(lattices.values<Value>(true), lattices.batch.slot(utterance, t + kind.frames, u + kind.labels));
 }
 
 /// The paths from the start to node (t, u) that end with an arc of kind k.
@@ -75,8 +76,9 @@ RNNTLAB_HOST_DEVICE int diagonals_of(const Utterance& utterance) {
 /// After the betas. The start's beta misses a NaN on a node that no path reaches, though that would spoil the alphas.
 template <class Value>
 RNNTLAB_HOST_DEVICE void keep_total(const Lattices& lattices, const Utterance& utterance, bool has_nan) {
-  Value total =
-      utterance.has_valid_lengths() ? lattices.values<Value>(true)[slot_of(utterance, 0, 0)] : core::zero<Value>();
+  Value total = utterance.has_valid_lengths()
+                    ? lattices.at(lattices.values<Value>(true), lattices.batch.slot(utterance, 0, 0))
+                    : core::zero<Value>();
   if constexpr (std::is_same_v<Value, Scaled>) {
     if (has_nan) total = core::not_a_number();
   } else {

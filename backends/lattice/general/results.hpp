@@ -22,7 +22,6 @@ RNNTLAB_HOST_DEVICE UtteranceStatus find_status(const Lattices& lattices, const 
 struct WriteCost {
   Lattices lattices;
   core::CostWriter costs;
-  float delay_penalty;
 
   template <class Lanes>
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t n, const Lanes& lanes) const {
@@ -30,10 +29,7 @@ struct WriteCost {
     const UtteranceStatus status = find_status<Scaled>(lattices, utterance, lanes);
     if (lanes.index != 0) return;
     lattices.workspace.statuses[n] = status;
-    core::CostWriter own = costs;
-    // An early label's bonus can lift its arc above 1.
-    if (delay_penalty > 0 && utterance.frames > 1 && utterance.columns > 1) own.is_normalised = false;
-    own.write(n, status, lattices.total<Scaled>(n));
+    costs.write(utterance, status, lattices.total<Scaled>(n));
   }
 };
 
@@ -101,8 +97,11 @@ struct FindPosteriors {
       sums.label += shape.kinds[k].labels == 1 ? posteriors[k] : 0.0F;
     }
     if (shape.topology == Topology::kConstrained && node.u > 0) {
-      float label[1];
-      find({{node.utterance, node.t, node.u - 1, true}, 0, (node.t + node.u - 1) % node.utterance.frames}, label);
+      float label[1] = {};
+      const std::int64_t slot = lattices.batch.slot(node.utterance, node.t, node.u - 1);
+      if (slot != kNoSlot)
+        find({{node.utterance, node.t, node.u - 1, true}, slot, 0, (node.t + node.u - 1) % node.utterance.frames},
+             label);
       sums.blank += label[0];
     }
     // HAT's blank is no part of the softmax.
@@ -134,15 +133,17 @@ struct FindPosteriors {
     // No load depends on a branch, so that they all wait for memory together.
     const UtteranceStatus status = lattices.workspace.statuses[utterance.index];
     const Scaled total = lattices.total<Scaled>(utterance.index);
-    const Scaled alpha = lattices.values<Scaled>(false)[node.slot()];
+    const Scaled alpha = lattices.values<Scaled>(false)[node.slot];
     Scaled arcs[kCount];
     Scaled betas[kCount];
     RNNTLAB_UNROLL
     for (int k = 0; k < kCount; ++k) {
       const ArcKind kind = lattices.shape.kinds[k];
       const bool leads_to_node = node.t + kind.frames < utterance.frames && node.u + kind.labels < utterance.columns;
-      arcs[k] = lattices.arcs<Scaled>(k < lattices.shape.count ? k : 0)[node.slot()];
-      betas[k] = lattices.values<Scaled>(true)[leads_to_node ? node.slot_after(kind) : node.slot()];
+      arcs[k] = lattices.arcs<Scaled>(k < lattices.shape.count ? k : 0)[node.slot];
+      const std::int64_t target = leads_to_node ? node.slot_after(lattices.batch, kind) : node.slot;
+      betas[k] = lattices.values<Scaled>(true)[target == kNoSlot ? node.slot : target];
+      if (target == kNoSlot) betas[k] = core::zero();
       if (!leads_to_node) betas[k] = core::one();
     }
     const float without_paths = status == UtteranceStatus::kBadScore ? NAN : 0.0F;

@@ -62,26 +62,28 @@ struct Lattice {
     solve(problem, unsolved_frame_counts, keeps_gradients);
   }
 
-  RNNTLAB_HOST_DEVICE std::int64_t cells() const { return utterances * frames * columns; }
+  /// With ranges, an array of (N, T, U) holds only the cells in them, and so is (N, T, R).
+  RNNTLAB_HOST_DEVICE int pitch() const { return range_width > 0 ? range_width : columns; }
+  RNNTLAB_HOST_DEVICE int first_column(std::int64_t frame) const { return range_width > 0 ? range_starts[frame] : 0; }
+  RNNTLAB_HOST_DEVICE std::int64_t cells() const { return utterances * frames * pitch(); }
   RNNTLAB_HOST_DEVICE std::int64_t frame_index(Cell cell) const { return std::int64_t{cell.n} * frames + cell.t; }
   RNNTLAB_HOST_DEVICE std::int64_t column_index(Cell cell) const { return std::int64_t{cell.n} * columns + cell.u; }
-  RNNTLAB_HOST_DEVICE std::int64_t index(Cell cell) const { return frame_index(cell) * columns + cell.u; }
-
-  RNNTLAB_HOST_DEVICE Cell cell(std::int64_t index) const {
-    const std::int64_t frame = index / columns;
-    return {static_cast<int>(frame / frames), static_cast<int>(frame % frames), static_cast<int>(index % columns)};
+  RNNTLAB_HOST_DEVICE std::int64_t index(Cell cell) const {
+    return frame_index(cell) * pitch() + (cell.u - first_column(frame_index(cell)));
   }
 
-  /// The most cells that a pass can compute.
-  std::int64_t reachable_cells() const { return range_width > 0 ? utterances * frames * range_width : cells(); }
+  RNNTLAB_HOST_DEVICE Cell cell(std::int64_t index) const {
+    const std::int64_t frame = index / pitch();
+    return {static_cast<int>(frame / frames), static_cast<int>(frame % frames),
+            first_column(frame) + static_cast<int>(index % pitch())};
+  }
 
   /// The live columns of a cell's frame that its range keeps.
   RNNTLAB_HOST_DEVICE Columns kept_columns(Cell cell) const {
     if (cell.t >= frame_counts[cell.n]) return {0, 0};
     const int live = label_counts[cell.n] + 1;
-    if (range_width == 0) return {0, live};
-    const int first = range_starts[frame_index(cell)];
-    return {core::smaller(first, live), core::smaller(first + range_width, live)};
+    const int first = first_column(frame_index(cell));
+    return {core::smaller(first, live), core::smaller(first + pitch(), live)};
   }
 
   RNNTLAB_HOST_DEVICE bool is_kept(Cell cell) const {

@@ -43,11 +43,6 @@ RNNTLAB_HOST_DEVICE void store_bound(const Lattice& lattice, std::int64_t index,
   lattice.is_exact[index] = false;
 }
 
-/// For a cell outside its frame's range.
-RNNTLAB_HOST_DEVICE void store_no_arcs(const Lattice& lattice, std::int64_t index) {
-  store_bound(lattice, index, {-INFINITY, -INFINITY});
-}
-
 RNNTLAB_HOST_DEVICE void store_exact(const Lattice& lattice, std::int64_t index, Arcs logits, RowSum row) {
   lattice.arcs[index] = row.arcs(logits);
   lattice.normalisers[index] = row.maximum + log1pf(row.rest) * core::kLog2E;

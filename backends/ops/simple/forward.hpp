@@ -127,7 +127,7 @@ struct ReadNode {
     const int label = batch.label(cell.utterance, cell.u);
     const double emission = label == core::kNoLabel
                                 ? -HUGE_VAL
-                                : log_prob(label) + transducer::delay_bonus(delay_penalty, cell.utterance, cell.t);
+                                : log_prob(label) + core::delay_bonus(delay_penalty, cell.utterance, cell.t);
     const std::int64_t slot = transducer::slot_of(cell.utterance, cell.t, cell.u);
     view.lattices.store_arc(cell, slot, 0, transducer::exponential<core::Scaled>(emission));
     view.lattices.store_arc(cell, slot, 1, transducer::exponential<core::Scaled>(log_prob(batch.blank())));

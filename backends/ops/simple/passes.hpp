@@ -29,7 +29,7 @@ class Passes {
       multiply(device_, problem_,
                Product{plan_.batch.lattices, by_cell(view_.sums), by_class(view_.am, view_.am.exponentials),
                        by_class(view_.lm, view_.lm.exponentials).transposed(), kFrames, kColumns, kClasses});
-      device_.for_each(plan_.batch.cells(), ReadNode<Element>{view_, problem_.lattice.variant.delay_penalty});
+      device_.for_each(plan_.batch.cells(), ReadNode<Element>{view_, problem_.lattice.delay_penalty});
     });
     const bool reports = problem_.label_occupancies != nullptr || problem_.blank_occupancies != nullptr;
     transducer::solve(device_, plan_, prepares_backward || reports);

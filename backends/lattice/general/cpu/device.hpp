@@ -2,6 +2,7 @@
 
 #include "batch/offsets.hpp"
 #include "gpu/steps/on_cpu.hpp"
+#include "lattice/general/band.hpp"
 #include "lattice/general/recursion.hpp"
 #include "lattice/halves.hpp"
 #include "rows/write_gradients.hpp"
@@ -31,8 +32,9 @@ void recurse(cpu::OnCpu /*device*/, const Plan& plan, Value /*kind*/, bool with_
   cpu::for_each_lattice(plan.problem.utterances * directions, plan.workspace.plane, [&](std::int64_t task) {
     const Utterance utterance = plan.batch.lattices.utterance(task / directions);
     const bool betas = task % directions == 0;
-    bool has_nan = false;
-    for (int step = 0; step < diagonals_of(utterance); ++step) {
+    const bool has_ranges = plan.batch.ranges.width > 0;
+    bool has_nan = has_ranges && Band<Value>(plan, utterance, betas).solve();
+    for (int step = 0; !has_ranges && step < diagonals_of(utterance); ++step) {
       has_nan |= advance_diagonal<Value>(plan, utterance, betas, step, 0, 1);
     }
     if (betas) keep_total<Value>(plan, utterance, has_nan);

@@ -3,6 +3,7 @@
 // too many or too long arcs, reads everything from the planes in global memory instead.
 #include <algorithm>
 
+#include "lattice/general/cuda/band_kernel.cuh"
 #include "lattice/general/cuda/device.cuh"
 #include "lattice/general/cuda/ring_column.cuh"
 
@@ -45,6 +46,12 @@ void recurse_in_planes(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
       cuda::launch(recursion_kernel<Value, 0>, recursion_grid(plan, with_alphas), device.stream, plan, 0));
 }
 
+template <class Value>
+void recurse_in_band(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
+  const cuda::Grid grid{recursion_grid(plan, with_alphas).blocks, cuda::kWarpSize + kBandLinksAtOnce};
+  RNNTLAB_CUDA_CHECK(cuda::launch(band_kernel<Value>, grid.overlapping(), device.stream, plan));
+}
+
 /// With as many columns as the GPU's shared memory allows.
 template <int kKinds>
 void recurse_in_ring(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
@@ -61,12 +68,14 @@ void recurse_in_ring(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
 }  // namespace
 
 void recurse(cuda::OnGpu device, const Plan& plan, Scaled /*kind*/, bool with_alphas) {
+  if (plan.batch.ranges.width > 0) return recurse_in_band<Scaled>(device, plan, with_alphas);
   if (plan.shape.count <= kFewArcKinds) return recurse_in_ring<kFewArcKinds>(device, plan, with_alphas);
   if (plan.shape.count <= kSeveralArcKinds) return recurse_in_ring<kSeveralArcKinds>(device, plan, with_alphas);
   recurse_in_planes<Scaled>(device, plan, with_alphas);
 }
 
 void recurse(cuda::OnGpu device, const Plan& plan, core::LogScore /*kind*/, bool with_alphas) {
+  if (plan.batch.ranges.width > 0) return recurse_in_band<core::LogScore>(device, plan, with_alphas);
   recurse_in_planes<core::LogScore>(device, plan, with_alphas);
 }
 

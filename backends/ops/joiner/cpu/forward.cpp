@@ -3,6 +3,7 @@
 #include <numeric>
 #include <span>
 
+#include <Eigen/Core>
 #include "ops/joiner/cpu/plan.hpp"
 #include "ops/joiner/transcripts.hpp"
 
@@ -29,36 +30,43 @@ void compute_arcs(const Plan& plan, int rows) {
   compute_logits(plan, rows);
 #pragma omp parallel for if (is_worth_threads(rows, plan.classes))
   for (int row = 0; row < rows; ++row) {
-    float* logits = plan.logits + std::int64_t{row} * plan.classes;
+    Eigen::Map<Eigen::ArrayXf> logits(plan.logit_row(row), plan.classes);
     for (int v = 0; v < plan.classes; ++v) logits[v] = base2_logit(logits[v], plan.base2_bias[v]);
-    const float* const peak = std::max_element(logits, logits + plan.classes);
-    double rest = std::isfinite(*peak) ? 0 : NAN;
-    for (int v = 0; v < plan.classes; ++v) rest += logits + v == peak ? 0 : std::exp2(logits[v] - *peak);
     const Cell cell = plan.cells[row];
     const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
-    store_exact(plan.lattice, plan.lattice.index(cell),
-                {logits[plan.problem.blank], label == kNoLabel ? -INFINITY : logits[label]},
-                {*peak, static_cast<float>(rest)});
+    const Arcs of_arcs{logits[plan.problem.blank], label == kNoLabel ? -INFINITY : logits[label]};
+    const float maximum = logits.maxCoeff();
+    logits -= maximum;
+    // Only a blank's or a label's gradient can be as small as the rest, so no other peak need be kept apart.
+    const bool peak_is_arc = of_arcs.blank == maximum || of_arcs.label == maximum;
+    if (peak_is_arc) logits[of_arcs.blank == maximum ? plan.problem.blank : label] = -INFINITY;
+    gemm::vector_code().exp2(logits.data(), plan.classes);
+    double rest = !std::isfinite(maximum) ? NAN : peak_is_arc ? 0 : -1;
+    const float* terms = logits.data();
+#pragma omp simd reduction(+ : rest)
+    for (int v = 0; v < plan.classes; ++v) rest += terms[v];
+    store_exact(plan.lattice, plan.lattice.index(cell), of_arcs, {maximum, static_cast<float>(rest)});
   }
 }
 
-/// Adds a cell's hidden values times some rows of the weight to `products`.
-void add_products(const Plan& plan, Cell cell, std::span<const int> classes, float* products) {
-  const Matrix weight(plan.weight, plan.classes, plan.hidden_size);
+/// A cell's hidden values times some rows of the weight.
+void few_products(const Plan& plan, Cell cell, std::span<const int> classes, float* products) {
+  Piece sums[transducer::kMaxDurations];
+  std::fill_n(sums, classes.size(), Piece{});
   for (int k = 0; k < plan.hidden_size; k += kPieceSize) {
     Piece hidden = hidden_piece(plan, cell, k);
     round_to(plan.problem.element_type, hidden.at, kPieceSize);
-    for (std::size_t j = 0; j < classes.size(); ++j) {
-      for (int i = 0; i < plan.piece_size(k); ++i) products[j] += hidden.at[i] * weight(classes[j], k + i);
-    }
+    for (std::size_t j = 0; j < classes.size(); ++j)
+      sums[j] = sums[j] + hidden * plan.piece_at(plan.weight + std::int64_t{classes[j]} * plan.hidden_size, k);
   }
+  for (std::size_t j = 0; j < classes.size(); ++j) products[j] = std::reduce(sums[j].at, sums[j].at + kPieceSize);
 }
 
 void bound_cell(const Plan& plan, Cell cell) {
   const int blank = static_cast<int>(plan.problem.blank);
   const int label = plan.lattice.labels[plan.lattice.column_index(cell)];
   float products[2] = {};
-  add_products(plan, cell, std::array{blank, label == kNoLabel ? blank : label}, products);
+  few_products(plan, cell, std::array{blank, label == kNoLabel ? blank : label}, products);
   store_bound(plan.lattice, plan.lattice.index(cell),
               {base2_logit(products[0], plan.base2_bias[blank]),
                label == kNoLabel ? -INFINITY : base2_logit(products[1], plan.base2_bias[label])});
@@ -82,8 +90,7 @@ void fill_durations(const Plan& plan) {
     load_utterance(plan, n);
     for_live_cells_in_parallel(plan, n, [&](Cell cell) {
       float* logits = lattice.duration_logits + lattice.index(cell) * lattice.durations;
-      std::fill_n(logits, lattice.durations, 0.0F);
-      add_products(plan, cell, std::span(classes).first(lattice.durations), logits);
+      few_products(plan, cell, std::span(classes).first(lattice.durations), logits);
       for (int d = 0; d < lattice.durations; ++d) logits[d] += lattice.duration_biases[d];
     });
   }
@@ -114,18 +121,12 @@ bool try_bound(const Plan& plan, int n) {
   return true;
 }
 
-template <class Visit>
-void for_each_live_cell(const Lattice& lattice, int n, const Visit& visit) {
-  for (int t = 0; t < lattice.frame_counts[n]; ++t) {
-    for (int u = 0; u <= lattice.label_counts[n]; ++u) visit(Cell{n, t, u});
-  }
-}
-
 Totals totals_of(const Plan& plan, int n) {
   Totals totals{};
   for (int t = 0; t < plan.lattice.frame_counts[n]; ++t) {
     Tally<float> tally{};
-    for (int u = 0; u <= plan.lattice.label_counts[n]; ++u)
+    const Columns kept = plan.lattice.kept_columns({n, t, 0});
+    for (int u = kept.first; u < kept.end; ++u)
       plan.selection.add_to(tally, plan.lattice, plan.lattice.index({n, t, u}));
     const Totals own = plan.selection.in_fixed_point(tally);
     for (int part = 0; part < Totals::kParts; ++part) totals.parts[part] += own.parts[part];
@@ -142,10 +143,12 @@ std::int64_t compute_round(const Plan& plan, int n, int round, const Totals& tot
     return round == kLastRound ? !lattice.is_exact[index] : Selection::doubt(lattice, index) > threshold;
   };
   const auto list_chosen = [&](const auto& add) {
-    for_each_live_cell(lattice, n, [&](Cell cell) {
-      if (!lattice.is_kept(cell)) return store_no_arcs(lattice, lattice.index(cell));
-      if (is_chosen(lattice.index(cell))) add(cell);
-    });
+    for (int t = 0; t < lattice.frame_counts[n]; ++t) {
+      const Columns kept = lattice.kept_columns({n, t, 0});
+      for (int u = kept.first; u < kept.end; ++u) {
+        if (is_chosen(lattice.index({n, t, u}))) add(Cell{n, t, u});
+      }
+    }
   };
   std::int64_t computed = 0;
   load_utterance(plan, n);

@@ -28,7 +28,7 @@ __global__ void find_bands_kernel(const __grid_constant__ Plan plan) {
     int end = 0;
 #pragma unroll 4
     for (int u = kept.first + lane(); u < kept.end; u += kWarpSize) {
-      if (lattice.occupancy(lattice.index(cell) + u) <= threshold) continue;
+      if (lattice.occupancy(lattice.index({cell.n, cell.t, u})) <= threshold) continue;
       first = min(first, u);
       end = u + 1;
     }

@@ -49,15 +49,16 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
   list_lengths = arena.take<ListLengths>(1);
   const core::BatchCounts batch = problem.counts();
   const core::Count samples = batch.utterances * kSampleCells;
-  list =
-      arena.take<std::int64_t>(core::Count::at_most(std::max(lattice.cells(), samples.value()), batch.cells + samples));
+  list = arena.take<std::int64_t>(
+      core::Count::at_most(std::max(lattice.cells(), samples.value()), problem.rows() + samples));
   totals = arena.take<Totals>(batch.utterances * (kBandTally + 1));
   bands = arena.take<Band>(batch.frames);
   spans = arena.take<FrameSpan>(batch.columns);
 
-  const std::int64_t pairs = std::int64_t{ceil_div(block_tiles, 2)} * (padded_hidden_size / kTileSide);
+  // Each split sums into a copy of the whole weight, so only a small weight is split.
+  const std::int64_t pairs = std::int64_t{ceil_div(class_tiles(), 2)} * (padded_hidden_size / kTileSide);
   const std::int64_t most_splits = std::max<std::int64_t>(kWeightGradientPairs / pairs, 1);
-  weight_splits = static_cast<int>(std::min(most_splits, ceil_div(lattice.reachable_cells(), kPanelSide)));
+  weight_splits = static_cast<int>(std::min(most_splits, ceil_div(lattice.cells(), kPanelSide)));
   bias_splits = std::clamp(kBiasGradientChores / block_tiles, 1, kMaxBiasGradientSplits);
   transposed_weight = take_matrix(problem, padded_hidden_size, block_tiles * kTileSide, arena);
   claimed_strips = arena.take<Counter>(1);
@@ -110,9 +111,8 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
     bound = std::max(bound, tile_bytes);
     bytes = std::max(bytes, own.size().value());
   };
-  fit(place_forward,
-      std::max(lattice.reachable_cells(), selection.uses_bound() ? lattice.utterances * kSampleCells : 0));
-  fit(place_backward, lattice.reachable_cells());
+  fit(place_forward, std::max(lattice.cells(), selection.uses_bound() ? lattice.utterances * kSampleCells : 0));
+  fit(place_backward, lattice.cells());
   arena.take<std::byte>(core::Count::at_most(bytes, bound + kBudgetMargin));
 }
 

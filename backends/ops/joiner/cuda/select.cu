@@ -40,7 +40,12 @@ __global__ void screen_states_kernel(const __grid_constant__ Plan plan) {
 }
 
 RNNTLAB_HOST_DEVICE std::int64_t stretches_per_utterance(const Lattice& lattice) {
-  return ceil_div(std::int64_t{lattice.frames} * lattice.columns, kStretchCells);
+  return ceil_div(std::int64_t{lattice.frames} * lattice.pitch(), kStretchCells);
+}
+
+/// The places that a frame has for cells. A range may reach past the last live column.
+__device__ int places_of_frame(const Lattice& lattice, int n) {
+  return lattice.range_width > 0 ? lattice.range_width : lattice.label_counts[n] + 1;
 }
 
 /// One thread's cells in a stretch, which are adjacent in the row-major order of the utterance's live cells.
@@ -48,14 +53,18 @@ struct StretchCells {
   std::int64_t indices[kCellsPerSelectingThread];  ///< kNoCell past the utterance's end.
 
   __device__ StretchCells(const Lattice& lattice, int n, std::int64_t first_cell) {
-    const int columns = lattice.label_counts[n] + 1;
-    const int frames = lattice.frame_counts[n];
+    const int places = places_of_frame(lattice, n);
+    const int last_column = lattice.label_counts[n];
     const std::int64_t first = first_cell + threadIdx.x * kCellsPerSelectingThread;
-    Cell cell{n, static_cast<int>(first / columns), static_cast<int>(first % columns)};
+    const std::int64_t end_frame = lattice.frame_index({n, lattice.frame_counts[n], 0});
+    std::int64_t frame = lattice.frame_index({n, 0, 0}) + first / places;
+    int place = static_cast<int>(first % places);
 #pragma unroll
     for (std::int64_t& index : indices) {
-      index = cell.t < frames ? lattice.index(cell) : kNoCell;
-      cell = cell.u + 1 < columns ? Cell{n, cell.t, cell.u + 1} : Cell{n, cell.t + 1, 0};
+      index = frame < end_frame && lattice.first_column(frame) + place <= last_column ? frame * lattice.pitch() + place
+                                                                                      : kNoCell;
+      place = place + 1 < places ? place + 1 : 0;
+      if (place == 0) ++frame;
     }
   }
 };
@@ -67,7 +76,8 @@ __device__ __forceinline__ void for_each_stretch(const Lattice& lattice, Filter 
   for (std::int64_t stretch = blockIdx.x; stretch < lattice.utterances * stretches; stretch += gridDim.x) {
     const int n = static_cast<int>(stretch / stretches);
     const std::int64_t first_cell = stretch % stretches * kStretchCells;
-    if (is_wanted(n) && first_cell < lattice.live_cells(n)) visit(n, StretchCells(lattice, n, first_cell));
+    if (is_wanted(n) && first_cell < std::int64_t{lattice.frame_counts[n]} * places_of_frame(lattice, n))
+      visit(n, StretchCells(lattice, n, first_cell));
   }
 }
 
@@ -121,10 +131,6 @@ __global__ void list_round_kernel(const __grid_constant__ Plan plan, int round) 
         const bool is_wanted =
             round == kLastRound ? !lattice.is_exact[index] : Selection::doubt(lattice, index) > threshold;
         if (!is_wanted) index = kNoCell;
-      }
-      if (index != kNoCell && lattice.range_width > 0 && !lattice.is_kept(lattice.cell(index))) {
-        store_no_arcs(lattice, index);
-        index = kNoCell;
       }
       chosen += index != kNoCell;
     }
