@@ -67,6 +67,7 @@ LatticeProblem decode_batch(const api::Call& call) {
   problem.weight_stride = call.weight_stride;
   problem.costs = static_cast<float*>(call.tensor("costs").data);
   problem.statuses = static_cast<UtteranceStatus*>(call.tensor("statuses").data);
+  if (call.has_option("delay_penalty")) problem.delay_penalty = static_cast<float>(call.option("delay_penalty"));
   problem.workspace = call.workspace;
   problem.stream = call.stream;
   problem.observer = call.observer;

@@ -21,6 +21,7 @@ struct LatticeProblem {
   std::int64_t blank = 0;
   float fastemit_lambda = 0;
   float clamp = 0;
+  float delay_penalty = 0;
   bool zero_infinity = false;
   bool has_normalised_log_probs = false;  ///< A caller's log-probs need not be, but those that we make are.
 

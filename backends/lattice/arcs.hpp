@@ -35,6 +35,16 @@ struct FromLogit {
   }
 };
 
+/// What the delay penalty adds to the log-prob of a label in frame t.
+RNNTLAB_HOST_DEVICE double delay_bonus(float penalty, const Utterance& utterance, int t) {
+  return penalty * ((utterance.frames - 1) / 2.0 - t);
+}
+
+RNNTLAB_HOST_DEVICE Arcs with_delay_penalty(Arcs arcs, float penalty, const Cell& cell) {
+  if (penalty > 0) arcs.label = renormalised(arcs.label * from_wide_log(delay_bonus(penalty, cell.utterance, cell.t)));
+  return arcs;
+}
+
 template <class Element, class Convert>
 RNNTLAB_HOST_DEVICE auto read_arcs(const Element* row, const Cell& cell, int blank, int label, Convert convert) {
   const bool has_blank = cell.t < cell.utterance.blank_frames(cell.u);

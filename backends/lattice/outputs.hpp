@@ -26,10 +26,19 @@ struct CostWriter {
   /// logarithm or root would be NaN.
   bool is_normalised = false;
   bool is_partial = false;
+  bool has_delay_penalty = false;
 
   static CostWriter of(const LatticeProblem& problem) {
-    return {problem.costs, problem.statuses, problem.zero_infinity,
-            problem.input == InputKind::kLogits || problem.has_normalised_log_probs, problem.is_partial};
+    return {problem.costs,         problem.statuses,
+            problem.zero_infinity, problem.input == InputKind::kLogits || problem.has_normalised_log_probs,
+            problem.is_partial,    problem.delay_penalty > 0};
+  }
+
+  /// For a transducer. Under a delay penalty, an early label's bonus can lift its arc above 1.
+  RNNTLAB_HOST_DEVICE void write(const Utterance& utterance, UtteranceStatus status, Scaled total) const {
+    CostWriter own = *this;
+    if (has_delay_penalty && utterance.frames > 1 && utterance.columns > 1) own.is_normalised = false;
+    own.write(utterance.index, status, total);
   }
 
   RNNTLAB_HOST_DEVICE void write(std::int64_t n, UtteranceStatus status, Scaled total) const {

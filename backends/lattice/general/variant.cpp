@@ -45,11 +45,9 @@ Variant Variant::of(const api::Call& call) {
   const auto list = [&](const char* name) {
     return call.has_option(name) ? call.list(name) : std::span<const std::int64_t>();
   };
-  return {static_cast<Topology>(number("topology")),
-          list("durations"),
-          list("big_blank_durations"),
+  return {static_cast<Topology>(number("topology")), list("durations"), list("big_blank_durations"),
           static_cast<float>(number("sigma")),
-          static_cast<float>(number("delay_penalty")),
+
           number("hat") != 0};
 }
 

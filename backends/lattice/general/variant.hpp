@@ -29,18 +29,17 @@ struct Variant {
   std::span<const std::int64_t> durations = {};  ///< TDT's.
   std::span<const std::int64_t> big_blank_durations = {};
   float sigma = 0;
-  float delay_penalty = 0;
   bool hat = false;
 
   /// Reads whichever of these options the call's operation has.
   static Variant of(const api::Call& call);
 
-  /// Whether it is plain RNN-T, which has quicker kernels of its own.
+  /// Whether its arcs are those of plain RNN-T, which has quicker kernels of its own.
   bool is_plain() const {
     // This names every field, so that a new one does not compile until it is considered here.
-    const auto& [own_topology, own_durations, big_blanks, own_sigma, penalty, has_hat] = *this;
+    const auto& [own_topology, own_durations, big_blanks, own_sigma, has_hat] = *this;
     return own_topology == Topology::kRegular && own_durations.empty() && big_blanks.empty() && own_sigma == 0 &&
-           penalty == 0 && !has_hat;
+           !has_hat;
   }
 };
 

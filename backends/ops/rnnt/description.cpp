@@ -48,6 +48,12 @@ const api::OperationInfo& describe() {
   return operation;
 }
 
+/// Those kernels add a delay penalty as they read rows of V scores for a loss.
+bool has_own_kernels(const transducer::Problem& problem, api::Pass pass) {
+  const bool takes_penalty = !is_gathered(problem.layout) && pass != api::Pass::kAlign;
+  return problem.variant.is_plain() && problem.range_width == 0 && (problem.delay_penalty == 0 || takes_penalty);
+}
+
 api::Kernels make_kernels() {
   api::Kernels kernels;
   for (const DeviceKind device : {DeviceKind::kCuda, DeviceKind::kCpu}) {
@@ -88,12 +94,12 @@ transducer::Problem decode_rnnt_call(const api::Call& call, api::Pass pass) {
 }
 
 Count rnnt_workspace(DeviceKind device, const transducer::Problem& problem, api::Pass pass) {
-  if (!problem.variant.is_plain()) return transducer::workspace_size(device, problem, pass);
+  if (!has_own_kernels(problem, pass)) return transducer::workspace_size(device, problem, pass);
   return Workspace::size(problem, WorkspaceNeeds::of(problem, pass, device));
 }
 
 void run_rnnt(DeviceKind device, const transducer::Problem& problem, api::Pass pass) {
-  if (!problem.variant.is_plain()) return transducer::run_on(device, problem, pass);
+  if (!has_own_kernels(problem, pass)) return transducer::run_on(device, problem, pass);
 #ifdef RNNTLAB_HAS_CUDA
   if (device == DeviceKind::kCuda) return run_rnnt_on_gpu(problem, pass);
 #endif

@@ -7,7 +7,7 @@ namespace rnntlab::core {
 
 transducer::Problem decode_rnnt_call(const api::Call& call, api::Pass pass);
 
-// A problem whose variant is not plain goes to the general code of transducer/.
+// A problem that the plain lattice's kernels cannot take goes to lattice/general/.
 RNNTLAB_API Count rnnt_workspace(DeviceKind device, const transducer::Problem& problem, api::Pass pass);
 RNNTLAB_API void run_rnnt(DeviceKind device, const transducer::Problem& problem, api::Pass pass);
 

@@ -145,7 +145,7 @@ void flow(const core::Plan& plan, bool want_posteriors) {
     const Scaled total =
         sum_columns(0, utterance.columns, [&](int u) { return plan.workspace.paths_through_cut(utterance, u); });
     const UtteranceStatus status = core::status_of(utterance, plan.batch.has_bad_label(utterance), total);
-    if (is_first) core::CostWriter::of(plan.problem).write(n, status, total);
+    if (is_first) core::CostWriter::of(plan.problem).write(utterance, status, total);
     if (!want_posteriors) return;
     if (status == UtteranceStatus::kOk) {
       is_first ? lattice.flow_to_start(total) : lattice.flow_to_end(total);

@@ -26,12 +26,14 @@ void read_row(const core::Plan& plan, std::int64_t index, const Cell& cell) {
   const int label = plan.batch.label(cell.utterance, cell.u);
   core::Arcs& arcs = *plan.workspace.arcs_at(cell.utterance, cell.t, cell.u);
   if (plan.problem.input == InputKind::kLogProbs) {
-    arcs = core::read_arcs(row, cell, plan.batch.blank(), label, core::FromLogProb{});
+    arcs = with_delay_penalty(core::read_arcs(row, cell, plan.batch.blank(), label, core::FromLogProb{}),
+                              plan.problem.delay_penalty, cell);
     return;
   }
   const Normaliser normaliser = normalise(row, width);
   plan.workspace.normalisers[index] = normaliser;
-  arcs = core::read_arcs(row, cell, plan.batch.blank(), label, core::FromLogit{normaliser});
+  arcs = with_delay_penalty(core::read_arcs(row, cell, plan.batch.blank(), label, core::FromLogit{normaliser}),
+                            plan.problem.delay_penalty, cell);
 }
 
 }  // namespace

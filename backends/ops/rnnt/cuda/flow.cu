@@ -224,14 +224,14 @@ __global__ void __launch_bounds__(wavefront_threads<Flow<kTowardEnd, Output>>(),
     }
   }
   // By a halo warp where there is one, since it has had least to do.
-  if (thread_of_utterance() == blockDim.x - 1) costs.write(utterance.index, outcome.status, outcome.total);
+  if (thread_of_utterance() == blockDim.x - 1) costs.write(utterance, outcome.status, outcome.total);
   if (Output::kHasPadding && clears_padding) zero_padding(output, utterance);
 }
 
 __global__ void costs_kernel(core::BatchIndex batch, core::Workspace workspace, core::CostWriter costs) {
   const Utterance utterance = batch.utterance(blockIdx.x);
   const Outcome outcome = Cut(batch, workspace, utterance).outcome();
-  if (threadIdx.x == 0) costs.write(blockIdx.x, outcome.status, outcome.total);
+  if (threadIdx.x == 0) costs.write(utterance, outcome.status, outcome.total);
 }
 
 template <class Output>
