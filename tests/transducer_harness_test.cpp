@@ -27,7 +27,7 @@ std::string drawn_settings(const std::string& kind, int seed) {
   add("dtype", "f32|f32|f16|bf16");
   add("index_type", "int32|int64");
   add("misalign", "none|scores|both");
-  if (kind == "ranges" || kind == "pruned") add("range_width", "1|2|5");
+  if (kind == "ranges" || kind == "pruned") add("range_width", "1|2|5|7|12|33");
   const bool has_jumps = kind == "tdt" || ((kind == "dense" || kind == "compact") && seed % 3 == 0);
   if (!has_jumps) add("topology", "regular|modified|constrained");
   if (kind == "ranges") return settings + " op=ranges";

@@ -12,4 +12,8 @@ constexpr int kSeveralArcStages = 5;
 /// The links of a band that a block works out together, one in each thread.
 constexpr int kBandLinksAtOnce = 256;
 
+/// The widths that the narrow band's kernel is compiled for. icefall uses 5. Its work grows as the square of the width.
+constexpr int kUsualBandWidth = 5;
+constexpr int kMaxNarrowBandWidth = 8;
+
 }  // namespace rnntlab::transducer

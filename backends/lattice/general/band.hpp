@@ -16,6 +16,8 @@ struct Link {
   Value by_blank;
   Value by_label;
   int source;
+
+  RNNTLAB_HOST_DEVICE static Link none() { return {core::zero<Value>(), core::zero<Value>(), 0}; }
 };
 
 template <class Value>
@@ -30,11 +32,10 @@ class Band {
     return lattices_.values<Value>(betas_)[lattices_.batch.first_row(utterance_, frame(step)) + mirrored(place)];
   }
 
-  /// A link to a place that does not exist is zero, so the nearest place may stand in for it.
-  RNNTLAB_HOST_DEVICE int nearest(int place) const { return core::smaller(core::larger(place, 0), width() - 1); }
-  /// Before the first frame, every place holds one.
+  /// Before the first frame, every place holds one. A link to a place that does not exist is zero, so the nearest place
+  /// may stand in for it.
   RNNTLAB_HOST_DEVICE Value earlier_value(int step, int place) const {
-    return step == 0 ? core::one<Value>() : value(step - 1, nearest(place));
+    return step == 0 ? core::one<Value>() : value(step - 1, core::smaller(core::larger(place, 0), width() - 1));
   }
 
   RNNTLAB_HOST_DEVICE Link<Value> link(int step, int place) const {
@@ -42,7 +43,7 @@ class Band {
     const int t = frame(step);
     const int u = batch.range_start(utterance_, t) + mirrored(place);
     const int source = step == 0 ? 0 : mirrored(u - batch.range_start(utterance_, frame(step - 1)));
-    if (u >= utterance_.columns) return {core::zero<Value>(), core::zero<Value>(), 0};
+    if (u >= utterance_.columns) return Link<Value>::none();
     if (betas_) return {leaving(t, u, kBlank), leaving(t, u, kLabel), source};
     return {t + u == 0 ? core::one<Value>() : arriving(t, u, kBlank), arriving(t, u, kLabel), source};
   }

@@ -29,6 +29,8 @@ void find_posteriors(const Device& device, const Plan& plan) {
   const std::int64_t items = plan.batch.cells();
   auto* gradients = static_cast<ArcPair<float>*>(plan.problem.is_partial ? plan.problem.gradients : nullptr);
   auto* duration_gradients = static_cast<float*>(plan.problem.is_partial ? plan.problem.duration_gradients : nullptr);
+  if (plan.batch.ranges.width > 0)
+    return device.for_each(items, FindPosteriors<kFewArcKinds, true>{plan, rule, gradients, duration_gradients});
   if (plan.shape.count <= kFewArcKinds)
     return device.for_each(items, FindPosteriors<kFewArcKinds>{plan, rule, gradients, duration_gradients});
   if (plan.shape.count <= kSeveralArcKinds)

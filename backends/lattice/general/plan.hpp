@@ -90,9 +90,8 @@ struct Node : Cell {
     return {node, item, node.utterance.cell(node.t, node.u), cell.t};
   }
 
-  /// For an arc that leads to a node.
-  RNNTLAB_HOST_DEVICE std::int64_t slot_after(const RowIndex& batch, ArcKind kind) const {
-    if (batch.ranges.width > 0) return batch.slot(utterance, t + kind.frames, u + kind.labels);
+  /// For an arc that leads to a node, without ranges.
+  RNNTLAB_HOST_DEVICE std::int64_t slot_after(ArcKind kind) const {
     const int later = plane_row + kind.span();
     return utterance.cell(later < utterance.frames ? later : later - utterance.frames, u + kind.labels);
   }

@@ -126,7 +126,8 @@ struct ConstrainLabels {
     const Node node = Node::of_item(lattices.batch, slot);
     if (!node.live || node.u + 1 == node.utterance.columns) return;
     Value& label = lattices.arcs<Value>(0)[slot];
-    label = renormalised(label * lattices.at(lattices.arcs<Value>(1), node.slot_after(lattices.batch, {0, 1})));
+    label = renormalised(label *
+                         lattices.at(lattices.arcs<Value>(1), lattices.batch.slot(node.utterance, node.t, node.u + 1)));
   }
 };
 

@@ -76,7 +76,7 @@ struct TracePath {
 };
 
 /// For each Node of a lattice with up to kKinds kinds of arc.
-template <int kKinds>
+template <int kKinds, bool kHasRanges = false>
 struct FindPosteriors {
   Lattices lattices;
   core::GradientRule rule;
@@ -86,6 +86,8 @@ struct FindPosteriors {
 
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t item) const {
     const Shape& shape = lattices.shape;
+    // The code for ranges would cost the other lattices registers.
+    if (kHasRanges != (lattices.batch.ranges.width > 0)) __builtin_unreachable();
     const Node node = Node::of_item(lattices.batch, item);
     if (!node.live) return;
     float posteriors[kKinds];
@@ -96,7 +98,7 @@ struct FindPosteriors {
       sums.blank += shape.kinds[k].labels == 0 ? posteriors[k] : 0.0F;
       sums.label += shape.kinds[k].labels == 1 ? posteriors[k] : 0.0F;
     }
-    if (shape.topology == Topology::kConstrained && node.u > 0) {
+    if (kKinds == kFewArcKinds && shape.topology == Topology::kConstrained && node.u > 0) {
       float label[1] = {};
       const std::int64_t slot = lattices.batch.slot(node.utterance, node.t, node.u - 1);
       if (slot != kNoSlot)
@@ -141,9 +143,13 @@ struct FindPosteriors {
       const ArcKind kind = lattices.shape.kinds[k];
       const bool leads_to_node = node.t + kind.frames < utterance.frames && node.u + kind.labels < utterance.columns;
       arcs[k] = lattices.arcs<Scaled>(k < lattices.shape.count ? k : 0)[node.slot];
-      const std::int64_t target = leads_to_node ? node.slot_after(lattices.batch, kind) : node.slot;
-      betas[k] = lattices.values<Scaled>(true)[target == kNoSlot ? node.slot : target];
-      if (target == kNoSlot) betas[k] = core::zero();
+      if constexpr (kHasRanges) {
+        const std::int64_t target =
+            leads_to_node ? lattices.batch.slot(utterance, node.t + kind.frames, node.u + kind.labels) : kNoSlot;
+        betas[k] = lattices.at(lattices.values<Scaled>(true), target);
+      } else {
+        betas[k] = lattices.values<Scaled>(true)[leads_to_node ? node.slot_after(kind) : node.slot];
+      }
       if (!leads_to_node) betas[k] = core::one();
     }
     const float without_paths = status == UtteranceStatus::kBadScore ? NAN : 0.0F;

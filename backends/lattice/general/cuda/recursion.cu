@@ -10,14 +10,13 @@
 namespace rnntlab::transducer {
 namespace {
 
-/// The first N blocks compute the betas. With kKinds at 0 there is no ring.
+/// With kKinds at 0 there is no ring.
 template <class Value, int kKinds>
 __global__ void __launch_bounds__(kMaxRecursionThreads)
     recursion_kernel(const __grid_constant__ Lattices lattices, int ring_rows) {
   cuda::admit_next_kernel();
-  const std::int64_t utterances = lattices.batch.lattices.utterances();
-  const bool betas = blockIdx.x < utterances;
-  const Utterance utterance = lattices.batch.lattices.utterance(betas ? blockIdx.x : blockIdx.x - utterances);
+  const bool betas = block_computes_betas(lattices);
+  const Utterance utterance = utterance_of_block(lattices);
   bool has_nan = false;
   int step = 0;
   if constexpr (kKinds > 0) {
@@ -49,7 +48,11 @@ void recurse_in_planes(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
 template <class Value>
 void recurse_in_band(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
   const cuda::Grid grid{recursion_grid(plan, with_alphas).blocks, cuda::kWarpSize + kBandLinksAtOnce};
-  RNNTLAB_CUDA_CHECK(cuda::launch(band_kernel<Value>, grid.overlapping(), device.stream, plan));
+  const int width = plan.batch.ranges.width;
+  const auto kernel = width <= kUsualBandWidth       ? narrow_band_kernel<Value, kUsualBandWidth>
+                      : width <= kMaxNarrowBandWidth ? narrow_band_kernel<Value, kMaxNarrowBandWidth>
+                                                     : wide_band_kernel<Value>;
+  RNNTLAB_CUDA_CHECK(cuda::launch(kernel, grid.overlapping(), device.stream, plan));
 }
 
 /// With as many columns as the GPU's shared memory allows.
