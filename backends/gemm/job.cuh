@@ -46,8 +46,8 @@ class Chores {
   std::int64_t passed_ = 0;
 };
 
-/// For chores that are few, long and unequal. A warp of any block takes the next, so that no block is left with more than
-/// the others. `claimed` must be 0 when the phase begins.
+/// For chores that are few, long and unequal. A warp of any block takes the next, so that no block is left with more
+/// than the others. `claimed` must be 0 when the phase begins.
 template <class Chore>
 __device__ __forceinline__ void for_each_in_grid(unsigned long long* claimed, std::int64_t count, Chore chore) {
 #pragma unroll 1

@@ -144,7 +144,7 @@ class Compact final : public Peer, public UsesHostLengths {
   void execute(const api::Call& call, api::Pass pass) const override {
     const PeerArguments p(call);
     const CompactScratch s(call, call.workspace);
-    const auto table = [&](Table which) { return s.tables + which * p.utterances; };
+    const auto table = [&](Table which) { return s.tables + std::ptrdiff_t{which} * p.utterances; };
     const bool backward = pass == api::Pass::kBoth;
     cuda_device().upload(s.tables, tables_.data(), tables_.size() * sizeof(unsigned), nullptr);
     s.zero_counters_and_gradients(p, nullptr);

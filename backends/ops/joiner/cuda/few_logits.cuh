@@ -80,7 +80,8 @@ inline Grid few_logits_grid(const Call& call) {
   const Lattice& lattice = call.plan.lattice;
   const std::int64_t warps = lattice.utterances * ceil_div(lattice.frames, kPatchFrames) * lattice.columns;
   const int most_blocks = call.gpu.multiprocessors * kFewLogitsBlocksPerSm * kFewLogitsWaves;
-  return Grid{std::min<std::int64_t>(ceil_div(warps, kFewLogitsThreads / kWarpSize), most_blocks), kFewLogitsThreads}.overlapping();
+  return Grid{std::min<std::int64_t>(ceil_div(warps, kFewLogitsThreads / kWarpSize), most_blocks), kFewLogitsThreads}
+      .overlapping();
 }
 
 }  // namespace rnntlab::joiner::cuda

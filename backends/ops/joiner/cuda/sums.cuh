@@ -1,8 +1,8 @@
 #pragma once
 
+#include "gemm/job.cuh"
 #include "gpu/ptx/memory.cuh"
 #include "ops/joiner/cuda/hidden.cuh"
-#include "gemm/job.cuh"
 
 // The chores that sum a chunk's hidden gradients into the gradients of the encoder and the predictor, without atomics.
 //
