@@ -22,8 +22,8 @@
 // A job has these members:
 //     Element, Arguments             the type of its operands, and what the launch passes to its constructor
 //     has_phase(phase)               phases count from 0
-//     multiply(phase, mainloops)     may call `mainloops.one(product)` or `mainloops.two(first, second)`,
-//     once do_chores(phase, chores)       calls `chores.for_each` for each kind of chore
+//     multiply(phase, mainloops)     may make one call of `mainloops.one(product)` or `mainloops.two(a, b)`
+//     do_chores(phase, chores)       calls `chores.for_each` for each kind of chore
 namespace rnntlab::gemm {
 
 /// Hands a warp its chores. `claim()` gives the number of its next one, counted through all of the phase's lists.

@@ -77,6 +77,8 @@ __device__ __forceinline__ void produce_alternate_tiles(const Product& product, 
     rows += 2 * half_tile;
     row_parity ^= 1;
   }
+  rewind_ring(stages, ring, run.steps, run.ring_stages());
+  rewind_ring(stages, {0, row_parity ^ 1}, 0, run.steps);
 }
 
 // Taking turns also keeps a consumer from waiting for a stage more than one use ahead.

@@ -38,13 +38,9 @@ class Stages {
         slots_(
             cuda::uniform(cuda::rounded_up(cuda::shared_address(cuda::dynamic_shared<std::byte>()), kSwizzleBytes))) {}
 
-  /// Between two block-wide barriers. A stage is free again after a release from each warp of both consumers.
-  __device__ void reset(bool were_used) const {
+  /// Before a block-wide barrier. A stage is free again after a release from each warp of both consumers.
+  __device__ void initialise() const {
     if (lane() >= kSharedSlots) return;
-    if (were_used) {
-      full(lane()).invalidate();
-      empty(lane()).invalidate();
-    }
     full(lane()).initialise(1);
     empty(lane()).initialise(kConsumers * kTileWarps);
   }
@@ -60,6 +56,16 @@ class Stages {
       cuda::copy_in_bulk<kPanelBytes>(slots_ + slot * kSlotBytes, panel, full(stage));
       cuda::copy_in_bulk<kPanelBytes>(slots_ + slot * kSlotBytes + kPanelBytes, panel + to_second_panel, full(stage));
     });
+  }
+
+  /// In place of a `fill`, this leaves the stage's barriers as if they were new. An odd number of uses gets one more,
+  /// with no copies. Initialising them again would do the same, but racecheck then loses the order of the copies.
+  __device__ __forceinline__ void rewind(int stage, int parity) const {
+    empty(stage).await(parity ^ 1);
+    __syncwarp();
+    const int uses = lane() == 0 ? parity : 0;
+    full(stage).arrive(uses);
+    empty(stage).arrive(uses * kConsumers * kTileWarps);
   }
 
   __device__ __forceinline__ void await_full(int stage, int parity) const { full(stage).await(parity); }
@@ -99,6 +105,12 @@ struct RingPosition {
     parity ^= 1;
   }
 };
+
+/// The producer ends each mainloop with this, for a ring that starts at stage `first`.
+__device__ __forceinline__ void rewind_ring(const Stages& stages, RingPosition ring, int first, int count) {
+#pragma unroll 1
+  for (int i = 0; i < count; ++i, ring.advance(count)) stages.rewind(first + ring.stage, ring.parity);
+}
 
 /// Keeps the compiler from moving a use of the accumulators across this point, since it cannot see wgmma write them.
 __device__ __forceinline__ void pin(Accumulators& results) {

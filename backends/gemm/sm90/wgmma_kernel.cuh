@@ -46,6 +46,7 @@ struct WgmmaMainloops {
         consume_half_of_pair<Part<Element>>(product, top, consumer, stages, ring);
       }
     });
+    if constexpr (kIsProducer) rewind_ring(stages, ring, 0, kPairedStages);
   }
 };
 
@@ -55,12 +56,12 @@ __global__ void __launch_bounds__(kWgmmaThreads, 1)
   using Element = typename Job::Element;
   __shared__ StageBarriers barriers[kSharedSlots];
   __shared__ unsigned claimed_chores;
+  if (threadIdx.x < kWarpSize) Stages(barriers).initialise();
   cuda::follow_previous_kernel();
   const Job job(arguments);
   cuda::lower_registers_to<kChoreRegisters>();
   for (int phase = 0; job.has_phase(phase); ++phase) {
     if (phase > 0) end_phase();
-    if (threadIdx.x < kWarpSize) Stages(barriers).reset(phase > 0);
     if (threadIdx.x == 0) claimed_chores = 0;
     if (threadIdx.x < kWarpSize) cuda::publish_to_bulk_copies();
     __syncthreads();

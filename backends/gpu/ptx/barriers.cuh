@@ -14,10 +14,6 @@ struct MemoryBarrier {
   __device__ __forceinline__ void initialise(int arrivals) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
   }
-  /// It must be invalidated before it is initialised again.
-  __device__ __forceinline__ void invalidate() const {
-    asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(address) : "memory");
-  }
   /// Counts as this many arrivals. With 0 it does nothing, and takes no branch.
   __device__ __forceinline__ void arrive(int count) const {
     asm volatile(
