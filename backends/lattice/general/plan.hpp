@@ -43,15 +43,14 @@ class RowIndex {
     const std::int64_t frame = row / ranges.width;
     const Utterance owner = lattices.utterance(frame / lattices.frames());
     const int t = static_cast<int>(frame - owner.index * lattices.frames());
-    const int u =
-        t < owner.frames ? range_start(owner, t) + static_cast<int>(row - frame * ranges.width) : owner.columns;
+    const std::int64_t first = frame * ranges.width;
+    const int u = t < owner.frames ? start_in(owner, first) + static_cast<int>(row - first) : owner.columns;
     return {owner, t, u < owner.columns ? u : 0, u < owner.columns};
   }
 
   /// For a live frame. A start that is not legal lies past every column.
   RNNTLAB_HOST_DEVICE int range_start(const Utterance& utterance, int t) const {
-    const std::int64_t start = ranges.columns[first_row(utterance, t)];
-    return start >= 0 && start < utterance.row_stride ? static_cast<int>(start) : utterance.row_stride;
+    return start_in(utterance, first_row(utterance, t));
   }
   RNNTLAB_HOST_DEVICE std::int64_t first_row(const Utterance& utterance, int t) const {
     return (utterance.index * lattices.frames() + t) * ranges.width;
@@ -67,6 +66,11 @@ class RowIndex {
   RNNTLAB_HOST_DEVICE int label(const Utterance& utterance, int u) const { return lattices.label(utterance, u); }
 
  private:
+  RNNTLAB_HOST_DEVICE int start_in(const Utterance& utterance, std::int64_t row) const {
+    const auto start = static_cast<std::uint64_t>(ranges.columns[row]);
+    return static_cast<int>(core::smaller<std::uint64_t>(start, utterance.columns));
+  }
+
   std::int64_t rows_;
 };
 

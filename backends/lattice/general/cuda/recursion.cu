@@ -10,9 +10,10 @@
 namespace rnntlab::transducer {
 namespace {
 
-/// With kKinds at 0 there is no ring.
+/// With kKinds at 0 there is no ring. Without the bound of one block, the compiler saves registers by making a step's
+/// loads wait for each other.
 template <class Value, int kKinds>
-__global__ void __launch_bounds__(kMaxRecursionThreads)
+__global__ void __launch_bounds__(kMaxRecursionThreads, 1)
     recursion_kernel(const __grid_constant__ Lattices lattices, int ring_rows) {
   cuda::admit_next_kernel();
   const bool betas = block_computes_betas(lattices);
