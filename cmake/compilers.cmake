@@ -82,7 +82,10 @@ function(rnntlab_add_kernels target unit)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${unit}.cu)
 endfunction()
 
-# For code that only formats and parses. It builds in half the time.
-function(rnntlab_optimise_lightly target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+# For code whose own speed does not matter. AddressSanitizer then calls its checks, and does not write each one inline.
+function(rnntlab_build_quickly target optimisation)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${optimisation}>)
+  if(RNNTLAB_SANITIZE)
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  endif()
 endfunction()

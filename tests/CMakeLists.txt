@@ -16,13 +16,13 @@ target_link_libraries(rnntlab_tests PRIVATE rnntlab_benchmarks rnntlab_reports G
 foreach(copy IN ITEMS Baseline Avx2 Avx512)
   target_link_libraries(rnntlab_tests PRIVATE $<TARGET_NAME_IF_EXISTS:rnntlab_${copy}>)
 endforeach()
-target_compile_options(rnntlab_tests PRIVATE $<$<CONFIG:Release>:-O0>)
-set_target_properties(rnntlab_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+rnntlab_build_quickly(rnntlab_tests -O0)
+set_target_properties(rnntlab_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 add_dependencies(rnntlab_tests rnntlab_command)
 
 add_executable(rnntlab_with_toy toy/toy_op.cpp ${PROJECT_SOURCE_DIR}/cli/main.cpp)
 target_link_libraries(rnntlab_with_toy PRIVATE rnntlab_cli)
-target_compile_options(rnntlab_with_toy PRIVATE $<$<CONFIG:Release>:-O0>)
+rnntlab_build_quickly(rnntlab_with_toy -O0)
 add_dependencies(rnntlab_tests rnntlab_with_toy)
 
 add_test_library(second second_version.cpp)
