@@ -13,7 +13,7 @@ constexpr int kNoLabel = -1;
 /// The tokens are the classes that are not durations. The big blanks are the classes just below the blank.
 RNNTLAB_HOST_DEVICE constexpr bool is_legal_label(std::int64_t label, std::int64_t tokens, std::int64_t blank,
                                                   int big_blanks = 0) {
-  return label >= 0 && label<tokens&& static_cast<unsigned>(blank - label)> static_cast<unsigned>(big_blanks);
+  return label >= 0 && (label < tokens) && static_cast<unsigned>(blank - label) > static_cast<unsigned>(big_blanks);
 }
 
 /// How an operation's rules differ from those of plain RNN-T.
