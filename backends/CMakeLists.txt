@@ -3,7 +3,7 @@ set_target_properties(rnntlab_headers PROPERTIES EXPORT_NAME headers)
 target_include_directories(rnntlab_headers INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-rnntlab_find_sources(host_sources api/*.cpp gemm/cpu/product.cpp batch/*.cpp lattice/*.cpp ops/*.cpp)
+rnntlab_find_sources(host_sources api/*.cpp gemm/cpu/product.cpp batch/*.cpp head/*.cpp lattice/*.cpp ops/*.cpp)
 list(FILTER host_sources EXCLUDE REGEX "/cuda/")
 add_library(rnntlab SHARED ${host_sources})
 rnntlab_compile_by_folder(rnntlab)

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 
+#include "api/arena.hpp"
 #include "gpu/grid.hpp"
 #include "gpu/piece.hpp"
 #include "gpu/tuning/constants.hpp"
+#include "rnntlab/types.hpp"
 
 // How the operands of a product lie in a GPU's memory.
 //
@@ -63,6 +65,12 @@ struct Matrix {
   /// `row` must start a tile.
   RNNTLAB_HOST_DEVICE Matrix from_row(int row) const { return {data + std::int64_t{row} * width, part_stride, width}; }
 };
+
+inline int most_parts(ElementType type) { return type == ElementType::kFloat32 ? kFloat32Parts : 1; }
+
+inline Matrix take_matrix(ElementType type, const core::Count& rows, int width, core::Arena& arena) {
+  return {arena.take<std::uint16_t>(rows * width * most_parts(type)), rows.value() * width, width};
+}
 
 /// Where a row of a product's right operand is stored. Tensor cores give a thread columns 0, 1, 8, 9, 16, 17, 24 and 25
 /// of each 32. Storing rows 0 to 7 in those places gives it eight adjacent results, which it can write as one vector.

@@ -68,4 +68,12 @@ __device__ __forceinline__ void transpose_piece(const Matrix& source, const Matr
   }
 }
 
+/// The chores of a job that transpose the first tiles of rows of a matrix.
+template <class Chores>
+__device__ __forceinline__ void transpose(const Matrix& source, int tiles, const Matrix& target, int parts,
+                                          Chores& chores) {
+  chores.for_each(std::int64_t{tiles} * (kTileSide / kPieceSize) * (source.width / kWarpSize),
+                  [&](std::int64_t i) { transpose_piece(source, target, i * kWarpSize + lane(), parts); });
+}
+
 }  // namespace rnntlab::gemm

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <climits>
+
 #include "gemm/parts.cuh"
 
 // A *product* says what its operands are, how many tiles it has, and what becomes of a finished tile, which is its
@@ -21,6 +23,8 @@ struct Tile {
   int first_step;
   int end_step;
 };
+
+struct NothingPrefetched {};
 
 /// A block takes an *item* at a time, which is `kStack` tiles in a column, or one split of their sum. Adjacent items
 /// share their left operand, so blocks that run together find it in the L2 cache.
@@ -99,6 +103,24 @@ struct Accumulators {
 
   /// Result e, 0 or 1, of row r in the tile's columns 8 * block to 8 * block + 7.
   __device__ __forceinline__ float& at(int r, int block, int e) { return halves[r / 2][4 * block + 2 * (r % 2) + e]; }
+
+  /// If the right operand's rows are not interleaved, the results come in pairs. This calls `visit(place, pair)` for
+  /// each that starts within the `rows` and `columns` of a row-major result.
+  template <class Value, class Visit>
+  __device__ __forceinline__ void for_each_pair(const Tile& tile, Value* result, int stride, Visit visit,
+                                                int rows = INT_MAX, int columns = INT_MAX) {
+    const int column = tile.column * kTileSide + lane() % kRowLanes * 2;
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      if (rows != INT_MAX && row(tile, r) >= rows) continue;
+      Value* first = result + std::int64_t{row(tile, r)} * stride + column;
+#pragma unroll
+      for (int block = 0; block < kTileSide / 8; ++block) {
+        if (columns == INT_MAX || column + 8 * block < columns)
+          visit(first + 8 * block, float2{at(r, block, 0), at(r, block, 1)});
+      }
+    }
+  }
 
   // If the right operand's rows are interleaved, each row holds four pieces of adjacent columns.
 

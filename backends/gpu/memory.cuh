@@ -59,6 +59,18 @@ __device__ __forceinline__ void store_whole(void* address, const Value& value) {
   *static_cast<Word*>(address) = word;
 }
 
+/// Adds a float2 or a float4 to global memory. The order of additions is fixed only if one thread at a time makes them.
+template <class Floats>
+__device__ __forceinline__ void add_without_waiting(float* sums, Floats terms) {
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+  atomicAdd(reinterpret_cast<Floats*>(sums), terms);
+#else
+  const auto each = core::same_bits<Vector<float, sizeof(Floats) / sizeof(float)>>(terms);
+#pragma unroll
+  for (int i = 0; i < each.kSize; ++i) atomicAdd(sums + i, each.at[i]);
+#endif
+}
+
 /// Elements [begin, end) of a vector at any alignment, with zeros for the others, which are not read.
 template <class Element>
 __device__ __forceinline__ Vector<std::uint32_t> load_some(const Element* address, int begin, int end) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // The tuning constants of the matrix products. Those of a GPU were measured on sm_90.
 namespace rnntlab::gemm {
 
@@ -15,9 +17,18 @@ constexpr int kMinStreamingSlots = 4;
 constexpr int kChoreRegisters = 104;
 constexpr int kConsumerRegisters = 200;
 
+/// A tile's exponentials are summed again without their maximum if the others add up to less than this.
+constexpr float kSmallestPlainRest = 0x1p-8F;
+
 /// The CPU cuts products into cubes of up to this side. The build lets Eigen pack operands of that size on the stack.
 constexpr int kCpuBlock = 256;
 /// A result with fewer blocks than this is cut into smaller ones.
 constexpr int kFewCpuBlocks = 32;
+
+/// A thread sums this many adjacent values over a matrix's rows. They fill whole cache lines.
+constexpr int kCpuSummedValues = 32;
+
+/// A loop over fewer values than this is not worth waking the threads for.
+constexpr std::int64_t kCpuParallelValues = 1 << 16;
 
 }  // namespace rnntlab::gemm

@@ -3,48 +3,31 @@
 #include <cfloat>
 #include <cmath>
 
+#include "head/row_sum.hpp"
 #include "lattice/outputs.hpp"
 #include "ops/joiner/lattice.hpp"
 
-// From a cell's logits to its arcs, and from its posteriors to the gradient of its logits. Logits here are in base 2,
-// which means multiplied by log2(e), since that is the exponential that a GPU has.
+// From a cell's logits to its arcs, and from its posteriors to the gradient of its logits. Logits here are in base 2.
 namespace rnntlab::joiner {
 
-RNNTLAB_HOST_DEVICE float base2_logit(float product, float base2_bias, float scale = 1) {
-  return product * (scale * core::kLog2E) + base2_bias;
-}
-
 using core::kLowestMaximum;
+using head::base2_logit;
+using head::RowSum;
 
-/// The sum of 2^logit over some of a row's logits is (1 + rest) * 2^maximum. A class that is nearly certain has a
-/// gradient of about -rest, which a float that held the whole sum would round away. NaN or +inf makes the rest NaN.
-struct alignas(8) RowSum {
-  float maximum = kLowestMaximum;
-  float rest = -1;
-
-  friend RNNTLAB_HOST_DEVICE RowSum operator+(RowSum a, RowSum b) {
-    const RowSum high = a.maximum >= b.maximum ? a : b;
-    const RowSum low = a.maximum >= b.maximum ? b : a;
-    return {high.maximum, high.rest + (1 + low.rest) * core::fast_exp2(low.maximum - high.maximum)};
-  }
-
-  /// A row with no finite logit gives NaN, as it does in a plain joiner. An infinite hidden value can make such a row.
-  RNNTLAB_HOST_DEVICE Arcs arcs(Arcs logits) const {
-    constexpr float kLn2 = 0.69314718F;
-    return {(logits.blank - maximum) * kLn2 - log1pf(rest), (logits.label - maximum) * kLn2 - log1pf(rest)};
-  }
-};
+RNNTLAB_HOST_DEVICE Arcs arcs_of(RowSum row, Arcs logits) {
+  return {row.log_prob(logits.blank), row.log_prob(logits.label)};
+}
 
 /// In a column with no label, the label's logit must be -inf.
 RNNTLAB_HOST_DEVICE void store_bound(const Lattice& lattice, std::int64_t index, Arcs logits) {
   const float maximum = fmaxf(fmaxf(logits.blank, logits.label), kLowestMaximum);
-  lattice.arcs[index] = RowSum{maximum, core::fast_exp2(fminf(logits.blank, logits.label) - maximum)}.arcs(logits);
+  lattice.arcs[index] = arcs_of({maximum, core::fast_exp2(fminf(logits.blank, logits.label) - maximum)}, logits);
   lattice.normalisers[index] = INFINITY;
   lattice.is_exact[index] = false;
 }
 
 RNNTLAB_HOST_DEVICE void store_exact(const Lattice& lattice, std::int64_t index, Arcs logits, RowSum row) {
-  lattice.arcs[index] = row.arcs(logits);
+  lattice.arcs[index] = arcs_of(row, logits);
   lattice.normalisers[index] = row.maximum + log1pf(row.rest) * core::kLog2E;
   lattice.is_exact[index] = true;
 }

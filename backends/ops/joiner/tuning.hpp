@@ -45,12 +45,7 @@ constexpr std::int64_t kMaxChunkRows = 1 << 22;
 
 // The CPU.
 
-/// A thread sums this many adjacent values over a chunk's rows. They fill whole cache lines.
-constexpr int kCpuSummedValues = 32;
 constexpr std::int64_t kCpuChunkBytes = 32 << 20;
-/// A loop over fewer values than this is not worth waking the threads for.
-constexpr std::int64_t kCpuParallelValues = 1 << 16;
-
 // CUDA.
 
 /// Chunks grow until the workspace is this large, which leaves room for the gradients within 512 MiB.
@@ -61,9 +56,6 @@ constexpr std::int64_t kMinChunkBytes = 128 << 20;
 constexpr std::int64_t kChunkBytesBesideLargeWeight = 224 << 20;
 /// The arrays that the budget does not count, and their alignment, add less than this.
 constexpr std::int64_t kBudgetMargin = 8 << 20;
-
-/// A tile's exponentials are summed again without their maximum if the others add up to less than this.
-constexpr float kSmallestPlainRest = 0x1p-8F;
 
 /// The weight gradient's sum over rows is split until it has about this many pairs of tiles, or one for each SM.
 constexpr int kWeightGradientPairs = 132;

@@ -25,18 +25,6 @@ void compute_logit_gradients(const Plan& plan, int rows) {
   }
 }
 
-void sum_bias(const Plan& plan, int rows) {
-#pragma omp parallel for if (is_worth_threads(rows, plan.classes))
-  for (int first = 0; first < plan.classes; first += kCpuSummedValues) {
-    const int count = std::min(kCpuSummedValues, plan.classes - first);
-    double sums[kCpuSummedValues] = {};
-    for (int row = 0; row < rows; ++row) {
-      for (int i = 0; i < count; ++i) sums[i] += plan.logit_row(row)[first + i];
-    }
-    for (int i = 0; i < count; ++i) plan.bias_sums[first + i] += static_cast<float>(sums[i]);
-  }
-}
-
 /// The threads share out the hidden values, because the rows of one frame or column all add to the same sums.
 void sum_inputs(const Plan& plan, int rows) {
 #pragma omp parallel if (is_worth_threads(rows, plan.hidden_size))
@@ -67,7 +55,7 @@ void add_chunk(const Plan& plan, int rows) {
   compute_logit_gradients(plan, rows);
   const gemm::CpuMatrix logit_gradients = row_major(plan.logits, rows, plan.classes);
   const gemm::CpuMatrix hidden = row_major(plan.hidden, rows, plan.hidden_size);
-  if (problem.bias_gradient != nullptr) sum_bias(plan, rows);
+  if (problem.bias_gradient != nullptr) head::add_column_sums(logit_gradients, plan.bias_sums);
   if (problem.weight_gradient != nullptr)
     multiply(row_major(plan.weight_sums, plan.classes, plan.hidden_size), transposed(logit_gradients), hidden, true);
   if (!problem.wants_input_gradients()) return;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gemm/cpu/product.hpp"
+#include "head/on_cpu.hpp"
 #include "ops/joiner/selection.hpp"
 #include "ops/joiner/softmax.hpp"
 
@@ -11,7 +12,12 @@
 // Operands are rounded to the element type but held as floats.
 namespace rnntlab::joiner::cpu {
 
+using gemm::kCpuSummedValues;
 using gemm::row_major;
+using head::is_worth_threads;
+using head::narrow;
+using head::round_to;
+using head::widen;
 
 /// The problem's options, and the parts of the workspace.
 struct Plan {
@@ -66,14 +72,6 @@ struct Plan {
 
   int piece_size(int k) const { return std::min(kPieceSize, hidden_size - k); }
 };
-
-inline bool is_worth_threads(std::int64_t rows, std::int64_t width) { return rows * width >= kCpuParallelValues; }
-
-/// Reads `count` elements from element `first` on.
-void widen(const void* source, ElementType type, std::int64_t first, std::int64_t count, float* target);
-/// Writes `count` elements from element `first` on.
-void narrow(const float* source, std::int64_t count, ElementType type, void* target, std::int64_t first);
-void round_to(ElementType type, float* values, std::int64_t count);
 
 /// Widens the live rows of a valid utterance's encoder and predictor.
 void load_utterance(const Plan& plan, int n);

@@ -1,30 +1,7 @@
 // What the forward and the backward both do with a cell.
-#include "api/elements.hpp"
 #include "ops/joiner/cpu/plan.hpp"
 
 namespace rnntlab::joiner::cpu {
-
-using rnntlab::cpu::with_element;
-
-void widen(const void* source, ElementType type, std::int64_t first, std::int64_t count, float* target) {
-  with_element(type, [&]<class Element>(Element) {
-    const Element* elements = static_cast<const Element*>(source) + first;
-    for (std::int64_t i = 0; i < count; ++i) target[i] = static_cast<float>(elements[i]);
-  });
-}
-
-void narrow(const float* source, std::int64_t count, ElementType type, void* target, std::int64_t first) {
-  with_element(type, [&]<class Element>(Element) {
-    Element* elements = static_cast<Element*>(target) + first;
-    for (std::int64_t i = 0; i < count; ++i) elements[i] = static_cast<Element>(source[i]);
-  });
-}
-
-void round_to(ElementType type, float* values, std::int64_t count) {
-  with_element(type, [&]<class Element>(Element) {
-    for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(static_cast<Element>(values[i]));
-  });
-}
 
 void load_utterance(const Plan& plan, int n) {
   const Problem& problem = plan.problem;

@@ -1,24 +1,10 @@
 // What a backward does before its first chunk.
+#include "head/gradient_scale.cuh"
 #include "ops/joiner/cuda/pieces.cuh"
 #include "ops/joiner/cuda/threads.cuh"
 
 namespace rnntlab::joiner::cuda {
 namespace {
-
-/// For one warp. The scale brings the largest possible logit gradient to just under 2^15, whatever the loss scale is.
-/// Weights that are not finite are left out, and spoil only the gradients that they multiply.
-__device__ float float16_gradient_scale(const Plan& plan) {
-  constexpr int kLargestExponent = 15;
-  constexpr int kLargestShift = 100;
-  float largest = 0;
-  for (std::int64_t n = lane(); n < plan.lattice.utterances; n += kWarpSize) {
-    const float bound = fabsf(plan.rule.weight(n)) * plan.rule.label_scale;
-    if (isfinite(bound)) largest = fmaxf(largest, bound);
-  }
-  int exponent = 0;
-  frexpf(lane_maximum<kWarpSize>(largest), &exponent);
-  return ldexpf(1, min(kLargestExponent - exponent, kLargestShift));
-}
 
 __device__ void clear(float* sums, std::int64_t count) {
   for (std::int64_t i = grid_thread(); i < count / 4; i += grid_threads()) reinterpret_cast<float4*>(sums)[i] = {};
@@ -28,7 +14,7 @@ template <class Element>
 __global__ void begin_backward_kernel(const __grid_constant__ Plan plan) {
   follow_previous_kernel();
   if (grid_thread() < kWarpSize) {
-    const float scale = std::is_same_v<Element, __half> ? float16_gradient_scale(plan) : 1.0F;
+    const float scale = head::gradient_scale<Element>(plan.rule, plan.lattice.utterances);
     if (lane() == 0) *plan.gradient_scale = scale;
   }
   const std::int64_t classes = plan.padded_classes;

@@ -105,9 +105,11 @@ struct GradientsJob {
     const Place place = place_of(phase);
     if (!place.is_second) {
       if (place.block == 0) sum_strips<Element>(plan, chunk(place.chunk - 1));
+      const ClassBlock block = plan.class_block(place.block);
       const bool has_new_block = plan.class_blocks > 1 || place.chunk == 0;
       if (has_new_block && chunk(place.chunk).rows > 0 && plan.wants_input_gradients())
-        transpose(plan.class_block(place.block), chores);
+        gemm::transpose(plan.weight.from_row(block.first), block.tiles, plan.transposed_weight, parts_of<Element>(plan),
+                        chores);
       return;
     }
     if (grid_thread() == 0) *plan.claimed_strips = 0;
@@ -127,15 +129,6 @@ struct GradientsJob {
   }
 
  private:
-  template <class Chores>
-  __device__ __forceinline__ void transpose(ClassBlock block, Chores& chores) const {
-    chores.for_each(std::int64_t{block.tiles} * (kTileSide / kPieceSize) * (plan.padded_hidden_size / kWarpSize),
-                    [&](std::int64_t i) {
-                      gemm::transpose_piece(plan.weight.from_row(block.first), plan.transposed_weight,
-                                            i * kWarpSize + lane(), parts_of<Element>(plan));
-                    });
-  }
-
   /// A chore takes a tile of classes, in one split of the warps' sums.
   template <class Chores>
   __device__ __forceinline__ void sum_bias(const Chunk& own, ClassBlock block, Chores& chores) const {

@@ -6,17 +6,7 @@
 // the short tiles of the second fill the gaps between the long tiles of the first. An unwanted one has no tiles.
 namespace rnntlab::joiner::cuda {
 
-struct NothingPrefetched {};
-
-/// Only one thread adds to a place in any phase, so the order of these additions is fixed.
-__device__ __forceinline__ void add_without_waiting(float2* sums, float2 terms) {
-#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
-  atomicAdd(sums, terms);
-#else
-  atomicAdd(&sums->x, terms.x);
-  atomicAdd(&sums->y, terms.y);
-#endif
-}
+using gemm::NothingPrefetched;
 
 /// (classes, hidden size), summed over the chunk's rows. Each split of that sum adds to its own copy of the result.
 template <class Element>
@@ -37,18 +27,10 @@ struct WeightGradient {
 
   /// The hidden rows' columns are not interleaved, so a thread's results come in pairs.
   __device__ __forceinline__ void finish(const Tile& tile, NothingPrefetched, Accumulators& products) const {
-    constexpr int kBlocks = kTileSide / 8;
-#pragma unroll
-    for (int r = 0; r < Accumulators::kRows; ++r) {
-      const std::int64_t row =
-          std::int64_t{tile.split} * plan.padded_classes + block.first + Accumulators::row(tile, r);
-      auto* sums =
-          reinterpret_cast<float2*>(plan.weight_sums + row * plan.padded_hidden_size + tile.column * kTileSide) +
-          lane() % Accumulators::kRowLanes;
-#pragma unroll
-      for (int i = 0; i < kBlocks; ++i)
-        add_without_waiting(sums + i * Accumulators::kRowLanes, {products.at(r, i, 0), products.at(r, i, 1)});
-    }
+    float* sums =
+        plan.weight_sums + (std::int64_t{tile.split} * plan.padded_classes + block.first) * plan.padded_hidden_size;
+    products.for_each_pair(tile, sums, plan.padded_hidden_size,
+                           [](float* place, float2 terms) { add_without_waiting(place, terms); });
   }
 };
 

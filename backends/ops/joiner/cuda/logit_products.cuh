@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gemm/product.cuh"
+#include "head/tile_sums.cuh"
 #include "ops/joiner/cuda/pieces.cuh"
 
 // The two products that compute logits. The logits never leave the registers.
@@ -63,7 +64,7 @@ __device__ __forceinline__ RowSum& row_sum(const Plan& plan, unsigned row, int c
 template <class Element>
 struct RowSums : Logits<Element> {
   using Prefetched = typename Logits<Element>::template BiasesAndLabels<Accumulators::kPieces>;
-  using Row = Piece[Accumulators::kPieces];
+  using Row = head::TileRow;
 
   __device__ RowSums(const Plan& whole, const Chunk& own)
       : Logits<Element>{whole, whole.forward.hidden, own, {0, whole.class_tiles()}} {}
@@ -74,25 +75,10 @@ struct RowSums : Logits<Element> {
     const ForwardChunks& arrays = this->plan.forward;
     Row logits[Accumulators::kRows];
     RowSum sums[Accumulators::kRows];
-    bool is_any_dwarfed = false;
-#pragma unroll
-    for (int r = 0; r < Accumulators::kRows; ++r) {
-#pragma unroll
-      for (int p = 0; p < Accumulators::kPieces; ++p)
-        logits[r][p] = this->logits(products.piece(r, p), prefetched.biases[p]);
-      sums[r].maximum = maximum_of(logits[r]);
-      sums[r].rest = sum_of<false>(logits[r], sums[r].maximum) - 1;
-      is_any_dwarfed |= is_dwarfed(sums[r]);
-    }
-    // Leaving the maximum out of every sum would slow all rows, for the few in which it dwarfs the other terms.
-    const bool has_several_tokens = this->plan.tokens - tile.column * kTileSide > 1;
-    if (has_several_tokens && __any_sync(kAllLanes, is_any_dwarfed)) {
-#pragma unroll
-      for (int r = 0; r < Accumulators::kRows; ++r) {
-        const float rest = sum_of<true>(logits[r], sums[r].maximum);
-        if (is_dwarfed(sums[r])) sums[r].rest = rest;
-      }
-    }
+    head::sum_tile_rows(
+        this->plan.tokens - tile.column * kTileSide, logits, sums,
+        [&](int r, int p) { return this->logits(products.piece(r, p), prefetched.biases[p]); },
+        [](int /*r*/, int /*p*/, const Piece& /*exponentials*/) {});
 #pragma unroll
     for (int r = 0; r < Accumulators::kRows; ++r) {
       const int row = this->buffer_row(tile, r);
@@ -103,30 +89,6 @@ struct RowSums : Logits<Element> {
   }
 
  private:
-  __device__ __forceinline__ static bool is_dwarfed(RowSum sum) { return fabsf(sum.rest) < kSmallestPlainRest; }
-
-  __device__ __forceinline__ static float maximum_of(const Row& logits) {
-    float maximum = kLowestMaximum;
-#pragma unroll
-    for (const Piece& piece : logits) {
-#pragma unroll
-      for (const float logit : piece.at) maximum = fmaxf(maximum, logit);
-    }
-    return lane_maximum<Accumulators::kRowLanes>(maximum);
-  }
-
-  template <bool kWithoutMaximum>
-  __device__ __forceinline__ static float sum_of(const Row& logits, float maximum) {
-    float sum = 0;
-#pragma unroll
-    for (const Piece& piece : logits) {
-#pragma unroll
-      for (const float logit : piece.at)
-        sum += core::fast_exp2((kWithoutMaximum && logit == maximum ? -INFINITY : logit) - maximum);
-    }
-    return lane_sum<Accumulators::kRowLanes>(sum);
-  }
-
   /// `offset` is a class less this thread's first. Indexing by it would move the row from registers to local memory.
   __device__ __forceinline__ static void keep_if_held(const Row& logits, int offset, float& kept) {
     if (offset < 0 || offset >= kTileSide || offset % Accumulators::kPieceStride >= kPieceSize) return;

@@ -1,45 +1,12 @@
 // Moves the weight and the bias into the layouts of the products, and their gradients back out.
+#include "head/parameter.cuh"
 #include "ops/joiner/cuda/pieces.cuh"
 #include "ops/joiner/cuda/threads.cuh"
 
 namespace rnntlab::joiner::cuda {
 namespace {
 
-/// A parameter or its gradient, which is of the element type or else float32.
-template <class Element>
-struct Parameter {
-  void* data;
-  bool is_float;
-
-  template <class Work>
-  __device__ __forceinline__ auto at(std::int64_t i, Work work) const {
-    return is_float ? work(static_cast<float*>(data) + i) : work(static_cast<Element*>(data) + i);
-  }
-
-  __device__ float load(std::int64_t i) const {
-    return at(i, [](const auto* place) { return static_cast<float>(*place); });
-  }
-  __device__ void store(std::int64_t i, float value) const {
-    at(i, [&]<class Value>(Value* place) { *place = static_cast<Value>(value); });
-  }
-
-  /// These take a piece, or `count` elements if that is fewer.
-  __device__ Piece load(std::int64_t i, int count) const {
-    return at(i, [&]<class Value>(const Value* place) {
-      return (is_whole(place, count) ? Stored<Value>::load(place) : Stored<Value>::load_some(place, count)).widened();
-    });
-  }
-  __device__ void store(std::int64_t i, const Piece& piece, int count) const {
-    at(i, [&]<class Value>(Value* place) {
-      is_whole(place, count) ? Stored<Value>::rounded(piece).store(place)
-                             : Stored<Value>::store_some(place, piece, count);
-    });
-  }
-
-  __device__ static bool is_whole(const void* place, int count) {
-    return count >= kPieceSize && reinterpret_cast<std::uintptr_t>(place) % kVectorBytes == 0;
-  }
-};
+using head::Parameter;
 
 RNNTLAB_HOST_DEVICE std::int64_t padded_weight_elements(const Plan& plan) {
   return std::int64_t{plan.padded_classes} * plan.padded_hidden_size;
@@ -48,17 +15,13 @@ RNNTLAB_HOST_DEVICE std::int64_t padded_weight_elements(const Plan& plan) {
 template <class Element>
 __global__ void pack_kernel(const __grid_constant__ Plan plan, Parameter<Element> weight, Parameter<Element> bias) {
   follow_previous_kernel();
-  const int row_pieces = plan.padded_hidden_size / kPieceSize;
   for (std::int64_t item = grid_thread(); item < padded_weight_elements(plan) / kPieceSize; item += grid_threads()) {
-    const int v = static_cast<int>(item / row_pieces);
-    const int k = static_cast<int>(item % row_pieces) * kPieceSize;
-    const bool is_class = v < plan.classes;
-    const Piece piece = is_class ? weight.load(std::int64_t{v} * plan.hidden_size + k, plan.hidden_size - k) : Piece{};
+    const auto [v, k, piece] =
+        pack_weight_piece(weight, plan.classes, plan.hidden_size, plan.weight, parts_of<Element>(plan), item);
     if (!holds_for_all(piece, [&](float value) { return plan.selection.is_safe_weight(value); }))
       *plan.lattice.has_unsafe_weight = true;
-    gemm::store_parts<true>(plan.weight, plan.weight.at(gemm::interleaved(v), k), Stored<Element>::rounded(piece),
-                            parts_of<Element>(plan));
     if (k != 0) continue;
+    const bool is_class = v < plan.classes;
     const float own_bias = is_class && bias.data != nullptr ? bias.load(v) : 0.0F;
     plan.base2_bias[v] = v < plan.tokens ? own_bias * core::kLog2E : -INFINITY;
     if (is_class && v >= plan.tokens) plan.lattice.duration_biases[v - plan.tokens] = own_bias;

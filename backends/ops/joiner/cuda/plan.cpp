@@ -11,11 +11,6 @@ int tiles_of_block(const Problem& problem, int class_tiles) {
   return rounded_up(ceil_div(class_tiles, ceil_div(2 * class_tiles, problem.max_block_tiles)), 2);
 }
 
-Matrix take_matrix(const Problem& problem, std::int64_t rows, int width, core::Arena& arena) {
-  const int parts = problem.element_type == ElementType::kFloat32 ? gemm::kFloat32Parts : 1;
-  return {arena.take<std::uint16_t>(rows * width * parts), rows * width, width};
-}
-
 bool is_vector_aligned(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) % 16 == 0; }
 
 }  // namespace
@@ -43,7 +38,7 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
       wants_weight_gradient(problem.weight_gradient != nullptr),
       wants_bias_gradient(problem.bias_gradient != nullptr) {
   const std::int64_t weight_elements = std::int64_t{padded_classes} * padded_hidden_size;
-  weight = take_matrix(problem, padded_classes, padded_hidden_size, arena);
+  weight = gemm::take_matrix(problem.element_type, padded_classes, padded_hidden_size, arena);
   base2_bias = arena.take<float>(padded_classes);
   float32_parts = arena.take<int>(1);
   list_lengths = arena.take<ListLengths>(1);
@@ -60,7 +55,7 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
   const std::int64_t most_splits = std::max<std::int64_t>(kWeightGradientPairs / pairs, 1);
   weight_splits = static_cast<int>(std::min(most_splits, ceil_div(lattice.cells(), kPanelSide)));
   bias_splits = std::clamp(kBiasGradientChores / block_tiles, 1, kMaxBiasGradientSplits);
-  transposed_weight = take_matrix(problem, padded_hidden_size, block_tiles * kTileSide, arena);
+  transposed_weight = gemm::take_matrix(problem.element_type, padded_hidden_size, block_tiles * kTileSide, arena);
   claimed_strips = arena.take<Counter>(1);
   gradient_scale = arena.take<float>(1);
   weight_sums = arena.take<float>(core::Count::at_most(weight_splits, most_splits) * weight_elements);
@@ -72,7 +67,8 @@ Plan::Plan(const Problem& problem, core::Arena& arena)
 void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
   // Each of these places a pass's arrays, for chunks of `capacity` rows. `buffered` is the rows of two chunks.
   const auto take_hidden = [&](int capacity, std::int64_t buffered, bool has_gates, core::Arena& own) {
-    return HiddenRows{capacity, static_cast<int>(buffered), take_matrix(problem, buffered, padded_hidden_size, own),
+    return HiddenRows{capacity, static_cast<int>(buffered),
+                      gemm::take_matrix(problem.element_type, buffered, padded_hidden_size, own),
                       own.take<int>(buffered),
                       own.take<Gates>(has_gates ? buffered * padded_hidden_size / kPieceSize : 0)};
   };
@@ -85,7 +81,7 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
     backward = {take_hidden(capacity, buffered, true, own),
                 own.take<RowGradient>(buffered),
                 own.take<float>(buffered * lattice.durations),
-                take_matrix(problem, capacity, block_tiles * kTileSide, own),
+                gemm::take_matrix(problem.element_type, capacity, block_tiles * kTileSide, own),
                 own.take<float>(std::int64_t{capacity / kWarpSize} * block_tiles * kTileSide),
                 own.take<std::byte>(values * (problem.element_type == ElementType::kBFloat16 ? 2 : 4)),
                 own.take<float>(class_blocks > 1 ? values : 0),
