@@ -33,6 +33,18 @@ Status check_blank(const api::Call& call) {
   return check_range("blank", static_cast<std::int64_t>(call.option("blank")), 0, call.size("V") - 1);
 }
 
+Status check_parameters(const api::Call& call) {
+  const api::DataType weight = call.tensor("weight").type;
+  if (const api::Tensor& bias = call.tensor("bias"); bias.data != nullptr && bias.type != weight) {
+    return invalid("bias", fmt::format("{}, as the weight is", name_of(weight)), name_of(bias.type));
+  }
+  for (const char* name : {"weight", "bias"}) {
+    if (!call.is_contiguous(api::index_named(call.operation().tensors, name)))
+      return invalid(name, "contiguous elements", "other strides");
+  }
+  return {};
+}
+
 Status check_whole_lattices(const api::Call& call) {
   const auto real = [&](const char* size) { return static_cast<double>(call.size(size)); };
   const double cells = real("N") * real("T") * real("U");

@@ -15,6 +15,9 @@ api::OperationInfo describe_lattice_loss(std::string name, std::vector<api::Size
 
 Status check_blank(const api::Call& call);
 
+/// For an operation with the tensors "weight" and "bias".
+Status check_parameters(const api::Call& call);
+
 /// For an operation none of whose tensors is as large as its lattices, so that no other check limits their size.
 Status check_whole_lattices(const api::Call& call);
 

@@ -32,6 +32,14 @@ const VectorCode& vector_code() {
   return best;
 }
 
+void multiply_alone(const CpuMatrix& result, const CpuMatrix& left, const CpuMatrix& right, bool adds) {
+  for (std::int64_t r = 0; !adds && r < result.rows; ++r)
+    std::fill_n(result.data + r * result.stride, result.columns, 0.0F);
+  for (std::int64_t k = 0; k < left.columns; k += kCpuBlock)
+    vector_code().add_product(result, block_of(left, 0, k, left.rows, kCpuBlock),
+                              block_of(right, k, 0, kCpuBlock, right.columns));
+}
+
 void multiply(const CpuMatrix& result, const CpuMatrix& left, const CpuMatrix& right, bool adds) {
   // Larger blocks pack their operands less often, but there must be enough of them to share out.
   std::int64_t height = kCpuBlock;
@@ -44,12 +52,8 @@ void multiply(const CpuMatrix& result, const CpuMatrix& left, const CpuMatrix& r
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t row = i / ceil_div(result.columns, width) * height;
     const std::int64_t column = i % ceil_div(result.columns, width) * width;
-    const CpuMatrix block = block_of(result, row, column, height, width);
-    for (std::int64_t r = 0; !adds && r < block.rows; ++r)
-      std::fill_n(block.data + r * block.stride, block.columns, 0.0F);
-    for (std::int64_t k = 0; k < left.columns; k += kCpuBlock)
-      vector_code().add_product(block, block_of(left, row, k, height, kCpuBlock),
-                                block_of(right, k, column, kCpuBlock, width));
+    multiply_alone(block_of(result, row, column, height, width), block_of(left, row, 0, height, left.columns),
+                   block_of(right, 0, column, right.rows, width), adds);
   }
 }
 

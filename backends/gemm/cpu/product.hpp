@@ -15,4 +15,7 @@ inline CpuMatrix transposed(const CpuMatrix& matrix) {
 /// the shape alone, so the number of threads cannot change a bit.
 void multiply(const CpuMatrix& result, const CpuMatrix& left, const CpuMatrix& right, bool adds = false);
 
+/// The same on this thread, for a result with sides of up to kCpuBlock.
+void multiply_alone(const CpuMatrix& result, const CpuMatrix& left, const CpuMatrix& right, bool adds = false);
+
 }  // namespace rnntlab::gemm

@@ -44,6 +44,8 @@ struct BlockLanes {
     return index < kWarpSize ? value : combine(over_warps(index / kWarpSize, totals, combine), value);
   }
 
+  __device__ void synchronise() const { __syncthreads(); }
+
  private:
   __device__ WarpLanes warp() const { return {index % kWarpSize}; }
 

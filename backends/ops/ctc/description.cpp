@@ -8,16 +8,8 @@
 namespace rnntlab::core {
 namespace {
 
-api::Extents strides_of(const api::Call& call) {
-  return call.strides(api::index_named(call.operation().tensors, "scores"));
-}
-
 Status check(const api::Call& call) {
-  if (Status status = check_whole_lattices(call); !status.ok()) return status;
-  const api::Extents strides = strides_of(call);
-  if (call.size("V") > 1 && strides[2] != 1) return invalid("scores", "a stride of 1 between classes", strides[2]);
-  return first_failure(
-      {check_blank(call), check_ctc_rows({strides[1], strides[0]}, call.size("N"), call.size("T"), call.size("V"))});
+  return first_failure({check_whole_lattices(call), check_blank(call), check_ctc_strides(call, "scores", "V")});
 }
 
 const api::OperationInfo& describe() {
@@ -55,13 +47,6 @@ Count workspace_size(DeviceKind device, const CtcProblem& problem, api::Pass pas
   return arena.size();
 }
 
-void run_ctc([[maybe_unused]] DeviceKind device, const CtcProblem& problem, api::Pass pass) {
-#ifdef RNNTLAB_HAS_CUDA
-  if (device == DeviceKind::kCuda) return run_ctc_on_gpu(problem, pass);
-#endif
-  run_ctc_on_cpu(problem, pass);
-}
-
 const api::Registration registration(2, describe, [] {
   return core::make_kernels_of<decode_ctc_call, workspace_size, run_ctc>(
       describe(), {"input", "blank", "clamp", "zero_infinity", "norm_by_times"}, kStrides, 0);
@@ -69,15 +54,32 @@ const api::Registration registration(2, describe, [] {
 
 }  // namespace
 
+void run_ctc([[maybe_unused]] DeviceKind device, const CtcProblem& problem, api::Pass pass) {
+#ifdef RNNTLAB_HAS_CUDA
+  if (device == DeviceKind::kCuda) return run_ctc_on_gpu(problem, pass);
+#endif
+  run_ctc_on_cpu(problem, pass);
+}
+
 CtcProblem decode_ctc_call(const api::Call& call, api::Pass pass) {
-  const api::Extents strides = strides_of(call);
-  CtcProblem problem{decode_lattice_call(call, pass), {strides[1], strides[0]}, call.option("norm_by_times") != 0};
+  CtcProblem problem{decode_lattice_call(call, pass), ctc_rows_of(call, "scores"), call.option("norm_by_times") != 0};
   if (pass != api::Pass::kAlign) return problem;
   problem.spans.ends = static_cast<std::int32_t*>(call.tensor("ends").data);
   problem.spans.confidences = static_cast<float*>(call.tensor("confidences").data);
   problem.spans.path = static_cast<std::int32_t*>(call.tensor("path").data);
   problem.spans.frame_scores = static_cast<float*>(call.tensor("frame_scores").data);
   return problem;
+}
+
+CtcRows ctc_rows_of(const api::Call& call, std::string_view tensor) {
+  const api::Extents strides = call.strides(api::index_named(call.operation().tensors, tensor));
+  return {strides[1], strides[0]};
+}
+
+Status check_ctc_strides(const api::Call& call, std::string_view tensor, std::string_view width) {
+  const std::int64_t stride = call.strides(api::index_named(call.operation().tensors, tensor))[2];
+  if (call.size(width) > 1 && stride != 1) return invalid(tensor, fmt::format("a stride of 1 along {}", width), stride);
+  return check_ctc_rows(ctc_rows_of(call, tensor), call.size("N"), call.size("T"), call.size(width));
 }
 
 Status check_spans(const TokenSpans& spans, bool has_labels) {

@@ -37,6 +37,12 @@ Status check_spans(const TokenSpans& spans, bool has_labels);
 /// Two rows of a gradient must not overlap: one axis has to step over the whole of the other.
 Status check_ctc_rows(CtcRows rows, std::int64_t utterances, std::int64_t frames, std::int64_t classes);
 
+// For a tensor of (T, N, width), where `width` names a size.
+CtcRows ctc_rows_of(const api::Call& call, std::string_view tensor);
+Status check_ctc_strides(const api::Call& call, std::string_view tensor, std::string_view width);
+
+void run_ctc(DeviceKind device, const CtcProblem& problem, api::Pass pass);
+
 /// A build without CUDA does not define the second.
 void run_ctc_on_cpu(const CtcProblem& problem, api::Pass pass);
 void run_ctc_on_gpu(const CtcProblem& problem, api::Pass pass);

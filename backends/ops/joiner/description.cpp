@@ -46,14 +46,10 @@ Status check_fraction(std::string_view argument, float value) {
 }
 
 Status check(const api::Call& call) {
-  const api::DataType weight = call.tensor("weight").type;
-  if (const api::Tensor& bias = call.tensor("bias"); bias.data != nullptr && bias.type != weight) {
-    return core::invalid("bias", fmt::format("{}, as the weight is", name_of(weight)), name_of(bias.type));
-  }
   const Problem problem = decode(call, api::Pass::kCosts);
   if (problem.range_width > 0 && !problem.variant.durations.empty())
     return core::invalid("ranges", "no durations beside them", "some");
-  return core::first_failure({core::check_whole_lattices(call),
+  return core::first_failure({core::check_parameters(call), core::check_whole_lattices(call),
                               check_variant(problem.variant, problem.tokens(), problem.blank, InputKind::kLogits),
                               core::check_range("ranges' width", problem.range_width, 0, problem.columns),
                               check_fraction("dropout", problem.dropout),
