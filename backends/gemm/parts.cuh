@@ -10,6 +10,40 @@ namespace rnntlab::gemm {
 using cuda::lane;
 using cuda::Stored;
 
+/// Pieces in a private array, where four adjacent lanes have four adjacent pieces. A piece of floats takes two
+/// instructions, and each would write half of every 32-byte sector, which the L2 cache does far more slowly than whole
+/// ones. So the four first halves are stored together, and then the four second halves.
+template <class Value>
+struct QuadPiece {
+  __device__ __forceinline__ static Stored<Value> load(const Value* place) { return Stored<Value>::load(place); }
+  __device__ __forceinline__ static void store(Value* place, const Piece& piece) {
+    Stored<Value>::rounded(piece).store(place);
+  }
+};
+
+template <>
+struct QuadPiece<float> {
+  __device__ __forceinline__ static Stored<float> load(const float* place) {
+    const auto first = cuda::load_whole<uint4>(place + half(0));
+    const auto second = cuda::load_whole<uint4>(place + half(1));
+    return {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
+  }
+  __device__ __forceinline__ static void store(float* place, const Piece& piece) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) cuda::store_whole(place + half(i), four(piece, i));
+  }
+  __device__ __forceinline__ static void add(float* place, const Piece& piece) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) cuda::add_without_waiting(place + half(i), four(piece, i));
+  }
+
+ private:
+  __device__ static int half(int i) { return 16 * i - lane() % 4 * 4; }
+  __device__ __forceinline__ static float4 four(const Piece& piece, int i) {
+    return {piece.at[4 * i], piece.at[4 * i + 1], piece.at[4 * i + 2], piece.at[4 * i + 3]};
+  }
+};
+
 /// The type in which a matrix of these elements is stored.
 template <class Element>
 using Part = std::conditional_t<std::is_same_v<Element, float>, __nv_bfloat16, Element>;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <climits>
-
 #include "gemm/parts.cuh"
 
 // A *product* says what its operands are, how many tiles it has, and what becomes of a finished tile, which is its
@@ -104,22 +102,35 @@ struct Accumulators {
   /// Result e, 0 or 1, of row r in the tile's columns 8 * block to 8 * block + 7.
   __device__ __forceinline__ float& at(int r, int block, int e) { return halves[r / 2][4 * block + 2 * (r % 2) + e]; }
 
-  /// If the right operand's rows are not interleaved, the results come in pairs. This calls `visit(place, pair)` for
-  /// each that starts within the `rows` and `columns` of a row-major result.
-  template <class Value, class Visit>
-  __device__ __forceinline__ void for_each_pair(const Tile& tile, Value* result, int stride, Visit visit,
-                                                int rows = INT_MAX, int columns = INT_MAX) {
-    const int column = tile.column * kTileSide + lane() % kRowLanes * 2;
+  /// If the right operand's rows are not interleaved, the results come in pairs. This calls `visit(place, pair)` with
+  /// each one's place in a row-major result.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_pair(const Tile& tile, float* result, int stride, Visit visit) {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (rows != INT_MAX && row(tile, r) >= rows) continue;
-      Value* first = result + std::int64_t{row(tile, r)} * stride + column;
+      float* first = result + std::int64_t{row(tile, r)} * stride + tile.column * kTileSide + lane() % kRowLanes * 2;
 #pragma unroll
-      for (int block = 0; block < kTileSide / 8; ++block) {
-        if (columns == INT_MAX || column + 8 * block < columns)
-          visit(first + 8 * block, float2{at(r, block, 0), at(r, block, 1)});
+      for (int block = 0; block < kTileSide / 8; ++block)
+        visit(first + 8 * block, float2{at(r, block, 0), at(r, block, 1)});
+    }
+  }
+
+  /// Or the four lanes of a row can exchange their pairs, for the piece that interleaving would have given. This
+  /// transposes four pairs by four lanes, one bit of the lane's number at a time.
+  __device__ __forceinline__ Piece exchanged_piece(int r, int p) {
+    Piece own = piece(r, p);
+#pragma unroll
+    for (int bit = 1; bit < kRowLanes; bit *= 2) {
+      const bool is_upper = (lane() & bit) != 0;
+#pragma unroll
+      for (int i = 0; i < kPieceSize; ++i) {
+        if ((i / 2 & bit) != 0) continue;
+        const float got = __shfl_xor_sync(kAllLanes, is_upper ? own.at[i] : own.at[i + 2 * bit], bit);
+        own.at[i] = is_upper ? got : own.at[i];
+        own.at[i + 2 * bit] = is_upper ? own.at[i + 2 * bit] : got;
       }
     }
+    return own;
   }
 
   // If the right operand's rows are interleaved, each row holds four pieces of adjacent columns.

@@ -20,6 +20,14 @@ RNNTLAB_HOST_DEVICE Piece mapped(Piece piece, Function function) {
   return piece;
 }
 
+/// Indexing by a variable would move the piece from a GPU's registers to its local memory.
+RNNTLAB_HOST_DEVICE float element_at(const Piece& piece, int index) {
+  float value = piece.at[0];
+  RNNTLAB_UNROLL
+  for (int i = 1; i < kPieceSize; ++i) value = index >= i ? piece.at[i] : value;
+  return value;
+}
+
 template <class Predicate>
 RNNTLAB_HOST_DEVICE bool holds_for_all(const Piece& piece, Predicate predicate) {
   bool holds = true;

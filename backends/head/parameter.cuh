@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemm/parts.cuh"
+#include "gemm/product.cuh"
 
 namespace rnntlab::head {
 
@@ -36,6 +36,36 @@ struct Parameter {
     at(i, [&]<class Value>(Value* place) {
       is_whole(place, count) ? Stored<Value>::rounded(piece).store(place)
                              : Stored<Value>::store_some(place, piece, count);
+    });
+  }
+
+  /// For an epilogue. `piece_of(r, p)` goes to `starts[r]` plus its column, unless that start is negative. Rows of
+  /// whole vectors have code of their own, since code that is skipped after each piece would still fill the instruction
+  /// cache.
+  template <class PieceOf>
+  __device__ __forceinline__ void store_tile(const gemm::Tile& tile,
+                                             const std::int64_t (&starts)[gemm::Accumulators::kRows], int width,
+                                             PieceOf piece_of) const {
+    at(0, [&]<class Value>(Value* first) {
+      const auto for_each_piece = [&](auto store) {
+#pragma unroll
+        for (int r = 0; r < gemm::Accumulators::kRows; ++r) {
+#pragma unroll
+          for (int p = 0; p < gemm::Accumulators::kPieces; ++p) {
+            const int k = gemm::Accumulators::first_column(tile, p);
+            const Piece piece = piece_of(r, p);
+            if (starts[r] >= 0 && k < width) store(first + starts[r] + k, piece, width - k);
+          }
+        }
+      };
+      bool has_vectors = width % kPieceSize == 0;
+#pragma unroll
+      for (const std::int64_t start : starts) has_vectors &= start < 0 || is_whole(first + start, kPieceSize);
+      if (!__all_sync(cuda::kAllLanes, has_vectors))
+        return for_each_piece(
+            [](Value* place, const Piece& piece, int count) { Stored<Value>::store_some(place, piece, count); });
+      for_each_piece(
+          [](Value* place, const Piece& piece, int /*count*/) { Stored<Value>::rounded(piece).store(place); });
     });
   }
 

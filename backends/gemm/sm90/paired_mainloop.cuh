@@ -54,6 +54,7 @@ __device__ __forceinline__ void consume_half_of_pair(const Product& product, Til
   }
   Accumulators results;
   pin(results);
+  const auto prefetched = product.prefetch(tile);
   int previous = 0;
   // CUDA 12.0 runs each wgmma by itself if this loop may be skipped or is unrolled.
   __builtin_assume(steps > 0);
@@ -69,7 +70,7 @@ __device__ __forceinline__ void consume_half_of_pair(const Product& product, Til
   cuda::await_wgmma_groups<0>();
   pin(results);
   stages.release(previous, releases);
-  product.finish(tile, product.prefetch(tile), results);
+  product.finish(tile, prefetched, results);
 }
 
 }  // namespace rnntlab::gemm

@@ -68,11 +68,11 @@ struct HiddenGradients {
     };
     if (block.first > 0) {
       for_each_piece(arrays.unfinished, [&](int r, int p, const float* place) {
-        products.add(r, p, Stored<float>::load(place).widened());
+        products.add(r, p, gemm::QuadPiece<float>::load(place).widened());
       });
     }
     const auto store = [&]<class Value>(int r, int p, Value* place) {
-      Stored<Value>::rounded(products.piece(r, p)).store(place);
+      gemm::QuadPiece<Value>::store(place, products.piece(r, p));
     };
     const bool is_last = block.first + block.tiles * kTileSide == plan.padded_classes;
     is_last ? for_each_piece(static_cast<Gradient*>(arrays.hidden_gradients), store)

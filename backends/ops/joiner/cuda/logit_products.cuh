@@ -99,10 +99,7 @@ struct RowSums : Logits<Element> {
       for (int i = 0; i < kPieceSize; ++i)
         piece.at[i] = offset >= p * Accumulators::kPieceStride ? logits[p].at[i] : piece.at[i];
     }
-    float logit = piece.at[0];
-#pragma unroll
-    for (int i = 1; i < kPieceSize; ++i) logit = offset % kPieceSize >= i ? piece.at[i] : logit;
-    kept = logit;
+    kept = core::element_at(piece, offset % kPieceSize);
   }
 };
 

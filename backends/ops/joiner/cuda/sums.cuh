@@ -131,7 +131,7 @@ __device__ __forceinline__ void sum_strip(const Plan& plan, const Chunk& chunk, 
       column.row = bands[f].row_of(u);
 #pragma unroll
       for (int panel = 0; panel < kPanels; ++panel) {
-        column.gradients[panel][f] = Stored<Gradient>::load(gradients_at(column.row, panel));
+        column.gradients[panel][f] = gemm::QuadPiece<Gradient>::load(gradients_at(column.row, panel));
         if (Hidden::kHasGates) column.gates[panel][f] = *gates_at(column.row, panel);
       }
     }
