@@ -9,6 +9,7 @@ add_library(rnntlab SHARED ${host_sources})
 rnntlab_compile_by_folder(rnntlab)
 rnntlab_compile_together(rnntlab_calls api/*.cpp batch/description.cpp ops/rnnt/description.cpp)
 rnntlab_compile_together(rnntlab_transducer batch/boundary.cpp batch/check.cpp lattice/general/*.cpp ops/ctc/description.cpp
+  head/*.cpp ops/linear_ctc/description.cpp ops/linear_ctc/lattice.cpp
   ops/joiner/description.cpp ops/joiner/lattice.cpp ops/joiner/write_mask.cpp ops/pruned/*.cpp ops/ranges/*.cpp ops/simple/*.cpp ops/tdt/*.cpp)
 # GCC warns of its private types when it is not a unit's main file.
 set_source_files_properties(ops/ctc/stream.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -58,7 +59,7 @@ target_link_libraries(rnntlab_lattice PRIVATE rnntlab_internal)
 
 target_sources(rnntlab PRIVATE $<TARGET_OBJECTS:rnntlab_lattice>)
 
-foreach(operation IN ITEMS rnnt ctc joiner)
+foreach(operation IN ITEMS rnnt ctc joiner linear_ctc)
   rnntlab_find_sources(kernels ops/${operation}/cuda/*.cu)
   list(FILTER kernels EXCLUDE REGEX "/sm90/|/portable")
   list(REMOVE_ITEM kernels ${shared_sources})
@@ -66,8 +67,9 @@ foreach(operation IN ITEMS rnnt ctc joiner)
   rnntlab_find_sources(launching_sources ops/${operation}/cuda/*.cpp)
   target_sources(rnntlab PRIVATE ${launching_sources})
 endforeach()
-# It takes as long to compile as the rest of its operation.
-target_sources(rnntlab PRIVATE ops/joiner/cuda/portable.cu)
+# Each takes as long to compile as the rest of its operation.
+rnntlab_find_sources(jobs ops/*/cuda/portable.cu)
+target_sources(rnntlab PRIVATE ${jobs})
 
 # The wgmma kernels need sm_90a, and must not be compiled for the build's other architectures.
 set(architectures ${CMAKE_CUDA_ARCHITECTURES})
@@ -76,7 +78,8 @@ if(architectures STREQUAL "native")
 endif()
 list(FILTER architectures INCLUDE REGEX "^(90|all)")
 if(architectures)
-  add_library(rnntlab_wgmma STATIC ops/joiner/cuda/sm90/wgmma.cu)
+  rnntlab_find_sources(jobs ops/*/cuda/sm90/wgmma.cu)
+  add_library(rnntlab_wgmma STATIC ${jobs})
   set_target_properties(rnntlab_wgmma PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(rnntlab_wgmma PRIVATE "SHELL:-gencode arch=compute_90a,code=sm_90a")
   target_link_libraries(rnntlab_wgmma PRIVATE rnntlab_internal)
