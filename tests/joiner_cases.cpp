@@ -11,7 +11,7 @@
 namespace rnntlab::tests::joining {
 namespace {
 
-using harness::joining::ModelKind;
+using harness::ModelKind;
 
 Case case_of(ModelKind kind, Shape shape, ElementType type, unsigned seed) {
   std::mt19937 random(seed);

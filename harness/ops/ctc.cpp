@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "harness/cases/folder_shape.hpp"
+#include "harness/ops/any_ctc_op.hpp"
 #include "harness/ops/lattice_op.hpp"
 #include "harness/ops/score_patterns.hpp"
 #include "harness/run/aligning.hpp"
@@ -178,25 +179,10 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
   return paths;
 }
 
-class CtcOp final : public Op, public StreamingOp {
+class CtcOp final : public AnyCtcOp, public StreamingOp {
  public:
   CtcOp()
-      : Op("ctc", "CTC", {{"norm_by_times", "CTC: whether gradients are divided by T"}},
-           {option_axis({"batch_major", api::OptionType::kFlag}, "CTC: whether a backend is given (N,T,V)")}) {}
-
-  void set_strides(const CaseSpec& spec, api::Call& call) const override {
-    if (spec.setting("batch_major").get<bool>()) {
-      call.tensor("scores").strides = {spec.classes, spec.frames * spec.classes, 1};
-    }
-  }
-
-  /// With more, most short utterances would have no path, and test little.
-  int most_labels(const CaseSpec& /*spec*/, int frames) const override { return (frames + 1) / 2; }
-
-  /// The fewest frames that a path needs and, in every other utterance, one fewer.
-  std::int64_t tight_frames(const Batch& batch, std::int64_t n) const override {
-    return batch.lengths[n].labels + batch.repeats(n) - n % 2;
-  }
+      : AnyCtcOp("ctc", "CTC", {{"norm_by_times", "CTC: whether gradients are divided by T"}}, {batch_major_axis()}) {}
 
   RowSource generate(const Batch& batch, std::size_t /*input*/) const override {
     return make_score_pattern(batch, {space_out, locate_frame});
@@ -206,9 +192,8 @@ class CtcOp final : public Op, public StreamingOp {
 
   Work work(const Batch& batch, const api::Call& call) const override {
     const std::int64_t scores = batch.inputs.front().live_rows(batch.lengths) * batch.classes();
-    Work work =
-        count_lattice_work(Op::work(batch, call), batch, static_cast<double>(std::min(batch.live_cells(), scores)));
-    work.steps = std::max(std::ranges::max(batch.lengths, {}, &Lengths::frames).frames, 1);
+    Work work = count_lattice_work(AnyCtcOp::work(batch, call), batch,
+                                   static_cast<double>(std::min(batch.live_cells(), scores)));
     return work;
   }
 

@@ -1,22 +1,16 @@
 #include "harness/ops/joiner/answers.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <mutex>
 
 #include "harness/cases/rounding.hpp"
+#include "harness/ops/heads.hpp"
 #include "harness/ops/joiner/bounds.hpp"
 #include "harness/ops/pruning.hpp"
 #include "harness/parallel.hpp"
 
 namespace rnntlab::harness::joining {
 namespace {
-
-/// TF32 rounds both operands of a product to 11 bits.
-constexpr double kTf32Roundoff = 0x1p-10;
-/// Gradients underflow after they are weighted, and no weight pattern has a smaller weight, but for 0.
-constexpr double kSmallestWeight = 0.25;
 
 /// The defaults are stated here again, so that a kernel cannot loosen its own check.
 double tolerance_of(const CaseSpec& spec) {
@@ -29,11 +23,9 @@ double tolerance_of(const CaseSpec& spec) {
 double share_per_tolerance(ElementType type) { return type == ElementType::kFloat32 ? 0x1p4 : 0x1p7; }
 
 reference::Joiner joiner_of(const Batch& batch) {
-  const Input* bias = batch.find_input("bias");
   const Input* seed = batch.find_input("seed");
   return {read_rows(batch, *batch.find_input("weight"), 0),
-          bias == nullptr ? reference::Row::Zero(batch.classes()).eval()
-                          : reference::Row(read_rows(batch, *bias, 0).transpose()),
+          read_bias(batch),
           batch.blank,
           activation_of(batch.spec),
           batch.spec.setting("dropout").get<float>(),
@@ -58,11 +50,11 @@ class JoinerAnswers final : public Answers {
   double cost(std::int64_t n) const override { return lattices_[n].cost; }
 
   void gradient(std::size_t input, const RowPlace& place, reference::Row& row) const override {
-    row = row_of(of_any_grade()[place.n].values, input, place);
+    row = row_of(solutions_.any()[place.n].values, input, place);
   }
 
   Tolerance tolerance(std::int64_t n, Grade grade) const override {
-    const BoundedSolution& solution = of_grade(grade)[n];
+    const BoundedSolution& solution = solutions_[grade][n];
     const double widest = (solution.largest_logit_bound + tolerance_) / (1 + joiner_.fastemit_lambda);
     return {.cost = solution.bounds.cost,
             .gradient = 1,
@@ -76,24 +68,15 @@ class JoinerAnswers final : public Answers {
 
   bool has_element_bounds() const override { return true; }
 
-  /// A bound is NaN only where an input is infinite, and nothing can then be said.
   reference::Row element_bounds(std::size_t input, const RowPlace& place, Grade grade) const override {
-    constexpr double kUnbounded = 1e30;
-    const reference::Row bounds = row_of(of_grade(grade)[place.n].bounds, input, place);
-    return (bounds < kUnbounded).select(bounds, kUnbounded);
+    return without_nan(row_of(solutions_[grade][place.n].bounds, input, place));
   }
 
   double largest_gradient(std::size_t input, std::int64_t n) const override {
-    return 2 * gradient_of(of_any_grade()[n].values, input).abs().maxCoeff();
+    return 2 * gradient_of(solutions_.any()[n].values, input).abs().maxCoeff();
   }
 
  private:
-  struct Graded {
-    std::once_flag once;
-    std::atomic<bool> is_solved = false;
-    std::vector<BoundedSolution> solutions;
-  };
-
   /// The reference spreads a large utterance's cells over the threads by itself.
   void for_each_utterance(const std::function<void(std::int64_t)>& work) const {
     constexpr std::int64_t kFewCells = 1024;
@@ -110,8 +93,7 @@ class JoinerAnswers final : public Answers {
 
   Allowance allowance(Grade grade) const {
     const Rounding rounding = rounding_of(batch_.spec.element_type);
-    const bool may_use_tf32 = batch_.spec.element_type == ElementType::kFloat32 && batch_.spec.setting("allow_tf32");
-    Allowance allowance{.roundoff = may_use_tf32 ? kTf32Roundoff : rounding.relative,
+    Allowance allowance{.roundoff = operand_roundoff(batch_.spec),
                         .underflow = rounding.absolute,
                         .gradient_underflow = rounding.absolute / kSmallestWeight,
                         .step_roundoff = grade == Grade::kFloat32 ? rounding.relative : 0,
@@ -123,30 +105,21 @@ class JoinerAnswers final : public Answers {
     return allowance;
   }
 
-  const std::vector<BoundedSolution>& of_grade(Grade grade) const {
-    Graded& graded = grade == Grade::kStrict ? strict_ : float32_;
-    std::call_once(graded.once, [&] {
-      graded.solutions.resize(batch_.utterances());
-      const Allowance of_batch = allowance(grade);
-      for_each_utterance([&](std::int64_t n) {
-        const Tolerance of_lattice =
-            lattice_tolerance(lattices_[n].cost, lattices_[n].largest_log, batch_.lengths[n], grade);
-        Allowance own = of_batch;
-        const auto [frames, labels] = batch_.lengths[n];
-        const double offsets = variant_.sigma * (frames + labels) + variant_.delay_penalty * frames * labels / 2;
-        own.likely_logs = grade == Grade::kFloat32 ? 2 * std::min(offsets, lattices_[n].largest_log) : 0;
-        own.lattice_cost = of_lattice.cost;
-        own.lattice_posterior = of_lattice.gradient;
-        graded.solutions[n] = solve_with_bounds(joiner_, utterance(n), lattices_[n], own);
-      });
-      graded.is_solved = true;
+  std::vector<BoundedSolution> solve(Grade grade) const {
+    std::vector<BoundedSolution> solutions(batch_.utterances());
+    const Allowance of_batch = allowance(grade);
+    for_each_utterance([&](std::int64_t n) {
+      const Tolerance of_lattice =
+          lattice_tolerance(lattices_[n].cost, lattices_[n].largest_log, batch_.lengths[n], grade);
+      Allowance own = of_batch;
+      const auto [frames, labels] = batch_.lengths[n];
+      const double offsets = variant_.sigma * (frames + labels) + variant_.delay_penalty * frames * labels / 2;
+      own.likely_logs = grade == Grade::kFloat32 ? 2 * std::min(offsets, lattices_[n].largest_log) : 0;
+      own.lattice_cost = of_lattice.cost;
+      own.lattice_posterior = of_lattice.gradient;
+      solutions[n] = solve_with_bounds(joiner_, utterance(n), lattices_[n], own);
     });
-    return graded.solutions;
-  }
-
-  /// For the values, which are the same at both.
-  const std::vector<BoundedSolution>& of_any_grade() const {
-    return of_grade(float32_.is_solved ? Grade::kFloat32 : Grade::kStrict);
+    return solutions;
   }
 
   Eigen::Map<const reference::Grid> gradient_of(const reference::JoinerSolution& solution, std::size_t input) const {
@@ -168,8 +141,7 @@ class JoinerAnswers final : public Answers {
   reference::Variant variant_;
   double tolerance_;
   std::vector<reference::JoinerLattice> lattices_;
-  mutable Graded strict_;
-  mutable Graded float32_;
+  ByGrade<std::vector<BoundedSolution>> solutions_{[this](Grade grade) { return solve(grade); }};
 };
 
 }  // namespace

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/ops/heads.hpp"
 #include "harness/ops/joiner/lattice_errors.hpp"
 
-// A *spread* is the root of the summed squares of the largest errors that some independent roundings can make. Errors
-// are carried as spreads from the hidden values to the logits, the arcs and the posteriors. There they become a bound
-// on each logit's gradient, which the backward's products then add up in absolute value.
+// Errors are carried as spreads from the hidden values to the logits, the arcs and the posteriors. There they become a
+// bound on each logit's gradient, which the backward's products then add up in absolute value.
 //
 // Some allowances are absolute, such as the tolerance. A model that is nearly certain has gradients that are smaller
 // than they are, and any kernel would pass. So those allowances shrink with the utterance's *magnitude*, which is the
@@ -21,10 +21,6 @@ using reference::InOrder;
 using reference::JoinedCells;
 using reference::Row;
 
-/// A bound is this many spreads. A rounding error's deviation is under 0.6 of its largest size, so this is about seven
-/// deviations at the least.
-constexpr double kSpreadsInBound = 4;
-constexpr double kFloatRoundoff = 0x1p-24;
 /// Below this magnitude the absolute allowances for rounding shrink in proportion.
 constexpr double kLeastOrdinaryMagnitude = 1.0 / 16;
 /// What a kernel may leave out shrinks no further than at this magnitude.
@@ -32,10 +28,6 @@ constexpr double kLeastMagnitude = 1e-6;
 /// No activation is steeper than GELU, and none dips lower between its ends than SiLU.
 constexpr double kSteepestSlope = 1.13;
 constexpr double kDeepestDip = 0.28;
-
-/// The error of a float32 sum, as a share of its terms' magnitudes. Tensor cores cut a sum off after every 16 terms,
-/// and those errors all have one sign.
-double sum_roundoff(double terms) { return kFloatRoundoff * (kSpreadsInBound * std::sqrt(terms) + terms / 8); }
 
 Grid product(const Grid& left, const Grid& right) { return left.matrix() * right.matrix(); }
 Grid transposed_product(const Grid& left, const Grid& right) { return left.matrix().transpose() * right.matrix(); }

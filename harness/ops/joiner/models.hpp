@@ -7,25 +7,21 @@
 #include "api/names.hpp"
 #include "harness/cases/lengths.hpp"
 #include "harness/cases/random.hpp"
+#include "harness/ops/heads.hpp"
 #include "reference/joiner.hpp"
 
 // The models whose joiners the harness makes up. They differ in how many cells a kernel can leave out.
+//
+// - An untrained one is as it is initialised. Every class is about as likely as any other.
+// - A trained one knows at which frame each label is spoken, and otherwise expects a blank.
+// - With decoys, each label also has decoy frames. On two classes the label looks more certain there than at its true
+//   frame, but a third class takes nearly all of the probability.
+// - A certain one has a cost near 0. Each label has one rival path, a frame later, whose probability is below any
+//   tolerance for 16 bits and whose gradient is as large as the best path's. With an offset, every logit is far from 0,
+//   where float32 is coarse.
+// - An overflowed one has +inf in a state of utterance 0, and -inf in one of utterance 1. The first raises only a class
+//   that is neither the blank nor a label.
 namespace rnntlab::harness::joining {
-
-enum class ModelKind {
-  kUntrained,  ///< As it is initialised. Every class is about as likely as any other.
-  kTrained,    ///< It knows at which frame each label is spoken, and otherwise expects a blank.
-  /// A trained model in which each label also has decoy frames. On two classes the label looks more certain there than
-  /// at its true frame, but a third class takes nearly all of the probability.
-  kDecoys,
-  /// A trained model whose cost is near 0. Each label has one rival path, a frame later, whose probability is below any
-  /// tolerance for 16 bits and whose gradient is as large as the best path's.
-  kCertain,
-  kCertainWithOffset,  ///< The same with every logit far from 0, where float32 is coarse.
-  /// A trained model with +inf in a state of utterance 0, and -inf in one of utterance 1. The first raises only a class
-  /// that is neither the blank nor a label.
-  kOverflowed,
-};
 
 struct ModelSpec {
   ModelKind kind = ModelKind::kUntrained;
@@ -74,7 +70,3 @@ class Model {
 };
 
 }  // namespace rnntlab::harness::joining
-
-template <>
-inline constexpr std::array<std::string_view, 6> rnntlab::kNames<rnntlab::harness::joining::ModelKind>{
-    "untrained", "trained", "decoys", "certain", "certain-offset", "overflowed"};

@@ -9,34 +9,14 @@
 namespace rnntlab::harness::joining {
 namespace {
 
-constexpr std::int64_t kDefaultHiddenSize = 32;
-
-constexpr const char* kFloat32Weights = "float32_parameters";
-
 // The shares of the live cells whose logits a backend computed.
 constexpr const char* kForwardShare = "forward share";
 constexpr const char* kBackwardShare = "backward share";
 
-Axis model_axis() {
-  const std::vector<std::string> choices(kNames<ModelKind>.begin(), kNames<ModelKind>.end());
-  Axis axis = own_axis(
-      "model", "What the joiner has learnt: untrained, trained, decoys, certain, certain-offset, overflowed",
-      choices.front(), [choices](const std::string& text) { return choices[read_choice("model", text, choices)]; });
-  axis.describes_tensors = true;
-  return axis;
-}
-
 ModelSpec model_of(const Batch& batch) {
   const CaseSpec& spec = batch.spec;
-  const auto kind = std::ranges::find(kNames<ModelKind>, spec.setting("model").get<std::string>());
-  return {static_cast<ModelKind>(kind - kNames<ModelKind>.begin()),
-          spec.columns,
-          spec.setting("H"),
-          batch.vocabulary.tokens,
-          batch.blank,
-          activation_of(spec),
-          spec.seed,
-          batch.classes() - batch.vocabulary.tokens};
+  return {model_kind(spec), spec.columns,        spec.setting("H"), batch.vocabulary.tokens,
+          batch.blank,      activation_of(spec), spec.seed,         batch.classes() - batch.vocabulary.tokens};
 }
 
 class JoinerOp final : public TransducerOp {
@@ -47,17 +27,14 @@ class JoinerOp final : public TransducerOp {
             {{"activation", "The joiner's activation"},
              {"dropout", "The probability that a hidden value is dropped"},
              {"tolerance", "How far below the true cost a cost may lie; 0 visits every cell, and -1 follows the type"},
-             {"allow_tf32", "Whether float32 products may use TF32"}},
-            {size_axis("H", "The joiner's hidden size", kDefaultHiddenSize), model_axis(), range_width_axis(),
-             option_axis({kFloat32Weights, api::OptionType::kFlag},
-                         "Whether the weight and the bias are float32 beside 16-bit states")}) {}
+             {"allow_tf32", kTf32Help}},
+            head_axes({range_width_axis()})) {}
 
   bool takes(const Axis& axis) const override { return axis.key != "scores" && Op::takes(axis); }
 
   void set_sizes_and_types(const CaseSpec& spec, api::Call& call) const override {
     call.set_size("R", range_width_of(spec, false));
-    if (!spec.setting(kFloat32Weights).get<bool>()) return;
-    for (const char* name : {"weight", "bias"}) call.tensor(name).type = api::DataType::kFloat32;
+    set_parameter_types(spec, call);
   }
   void read_sizes(const api::Call& call, CaseSpec& spec) const override { read_range_width(call, spec); }
 
@@ -83,15 +60,8 @@ class JoinerOp final : public TransducerOp {
         model.predictor_row(n, lengths[n], u, row);
       };
     }
-    if (name == "weight" || name == "bias") {
-      // A backend may round float32 parameters to the states' type, so they hold only values that it would not change.
-      const auto type = static_cast<api::DataType>(batch.spec.element_type);
-      return [model, type, is_bias = name == "bias", width = batch.inputs[input].width()](std::int64_t /*n*/, int /*t*/,
-                                                                                          int v, float* row) {
-        is_bias ? model.bias(row) : model.weight_row(v, row);
-        round_floats(type, row, width);
-      };
-    }
+    if (name == "weight") return parameter_rows(batch, input, [model](int v, float* row) { model.weight_row(v, row); });
+    if (name == "bias") return parameter_rows(batch, input, [model](int /*v*/, float* row) { model.bias(row); });
     if (const int width = range_width_of(batch.spec, false); name == "ranges")
       return width == 0 ? RowSource() : make_ranges(batch, width);
     if (batch.spec.setting("dropout") == 0) return {};
