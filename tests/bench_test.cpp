@@ -35,7 +35,8 @@ TEST_F(Bench, NamesItsEntriesAlikeForAnyNumberOfSamples) {
 TEST_F(Bench, TimesEveryBuiltInBackendInEveryMode) {
   for (const std::string mode : {"", "--forward-only", "--wall-clock"}) {
     const harness::Run run = sweep(
-        "bench --op rnnt,ctc,tdt,joiner,pruned,simple,ranges -N 1,3 -T 12 -U 6 --dtype f32,bf16 --lengths ragged "
+        "bench --op rnnt,ctc,tdt,joiner,pruned,simple,ranges,linear-ctc -N 1,3 -T 12 -U 6 --dtype f32,bf16 --lengths "
+        "ragged "
         "--benchmark_repetitions=3 " +
             mode,
         0);
@@ -50,7 +51,7 @@ TEST_F(Bench, TimesEveryBuiltInBackendInEveryMode) {
 
 TEST_F(Bench, AccusesNoOneInSamplesThatTheReferenceHasNoTimeFor) {
   sweep(
-      "bench --op rnnt,ctc,tdt,joiner,pruned,simple -N 1 -T 30 -U 8 --input logits --backend 'cpu-*' "
+      "bench --op rnnt,ctc,tdt,joiner,pruned,simple,linear-ctc -N 1 -T 30 -U 8 --input logits --backend 'cpu-*' "
       "--benchmark_repetitions=400",
       0);
 }

@@ -94,8 +94,8 @@ std::vector<int> statuses_by_the_rules(WildBatch batch) {
     const bool fits = !is_packed || (end_cell <= static_cast<double>(call.size("packed_cells")) &&
                                      end_label <= call.size("packed_labels"));
     int status = RNNTLAB_UTTERANCE_OK;
-    if (!fits || frames < (call.operation().name == "ctc" ? 0 : 1) || frames > call.size("T") || given_count < 0 ||
-        count >= call.size("U")) {
+    if (!fits || frames < (call.operation().name.ends_with("ctc") ? 0 : 1) || frames > call.size("T") ||
+        given_count < 0 || count >= call.size("U")) {
       status = RNNTLAB_UTTERANCE_BAD_LENGTH;
     } else if (!labels.empty() && std::any_of(labels.begin() + first_label, labels.begin() + first_label + count,
                                               [&](std::int64_t label) { return label < 1 || label >= batch.tokens; })) {

@@ -26,10 +26,11 @@ struct alignas(8) RowSum {
     return {high.maximum, high.rest + (1 + low.rest) * core::fast_exp2(low.maximum - high.maximum)};
   }
 
-  /// In natural logs. A row with no finite logit gives NaN, as log_softmax does. An infinite hidden value can make one.
-  RNNTLAB_HOST_DEVICE float log_prob(float logit) const {
+  /// A function from a logit to its natural log-prob. A row with no finite logit gives NaN, as log_softmax does. An
+  /// infinite hidden value can make one.
+  RNNTLAB_HOST_DEVICE auto log_probs() const {
     constexpr float kLn2 = 0.69314718F;
-    return (logit - maximum) * kLn2 - log1pf(rest);
+    return [largest = maximum, log_sum = log1pf(rest)](float logit) { return (logit - largest) * kLn2 - log_sum; };
   }
 };
 

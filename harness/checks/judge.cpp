@@ -155,7 +155,7 @@ class HiddenOverflows {
     if (hidden_.empty()) return judgement.record(check::kOverflow, std::nullopt);
     const std::int64_t n = hidden_.front();
     const std::string message = fmt::format(
-        "{}: cost {:.9g} and finite gradients, where a plain joiner has NaN, so a loss scaler would not back off",
+        "{}: cost {:.9g} and finite gradients, where plain PyTorch has NaN, so a loss scaler would not back off",
         utterance_name(oracle_.batch(), n), costs_[n]);
     judgement.record(check::kOverflow, with_traits({check::kOverflow, "hidden", message}, kOverflowedState));
   }

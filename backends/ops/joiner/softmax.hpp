@@ -15,7 +15,8 @@ using head::base2_logit;
 using head::RowSum;
 
 RNNTLAB_HOST_DEVICE Arcs arcs_of(RowSum row, Arcs logits) {
-  return {row.log_prob(logits.blank), row.log_prob(logits.label)};
+  const auto log_prob = row.log_probs();
+  return {log_prob(logits.blank), log_prob(logits.label)};
 }
 
 /// In a column with no label, the label's logit must be -inf.

@@ -164,9 +164,9 @@ struct ToLogProbs {
       if (lanes.index == 0) row[0] = 0;
       return;
     }
-    const RowSum total = lattice.totals[frame];
+    const auto log_prob = lattice.totals[frame].log_probs();
     const int columns = lattice.own_count(n);
-    for (int column = lanes.index; column < columns; column += Lanes::kCount) row[column] = total.log_prob(row[column]);
+    for (int column = lanes.index; column < columns; column += Lanes::kCount) row[column] = log_prob(row[column]);
   }
 };
 

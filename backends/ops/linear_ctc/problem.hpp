@@ -43,11 +43,8 @@ struct Problem : core::LatticeProblem {
     return kWorkspaceBudget + classes * hidden_size * std::int64_t{sizeof(float)};
   }
 
-  /// For a workspace's formula. `all` is what keeping every logit would take, which is the better bound if V is small.
-  core::Count bounded_logits(std::int64_t bytes, const core::Count& all, std::int64_t least = 0) const {
-    return core::Count::at_most(
-        bytes, classes <= kFewClasses ? all : std::max(logit_bytes.value_or(workspace_budget()), least));
-  }
+  /// Whether a workspace's formula should allow for keeping every logit, and not for the whole budget.
+  bool has_few_logits() const { return classes <= kFewClasses && !logit_bytes; }
 };
 
 // Each device's own. Given a null workspace, `place` only measures it. A build without CUDA defines only the CPU's.

@@ -8,10 +8,10 @@
 namespace rnntlab::linear_ctc {
 
 /// The workspace grows to this, and one float32 copy of the weight, in order to keep logits for the backward.
-constexpr std::int64_t kWorkspaceBudget = 500 << 20;
+constexpr std::int64_t kWorkspaceBudget = 508 << 20;
 
 /// With more classes than this, a compiler is told to reserve the whole budget, and not room for every logit.
-constexpr int kFewClasses = 2048;
+constexpr int kFewClasses = 512;
 
 // The CPU.
 
@@ -19,8 +19,12 @@ constexpr int kFewClasses = 2048;
 constexpr int kStripFrames = gemm::kCpuBlock;
 constexpr int kStripClasses = gemm::kCpuBlock;
 
-/// A chunk has as many rows as fit in this, and at least a strip's.
-constexpr std::int64_t kCpuChunkBytes = 32 << 20;
+/// A strip has fewer frames if their logits would take more than this.
+constexpr std::int64_t kMaxStripBytes = 160 << 20;
+
+/// A chunk has as many rows as fit in this, and at least a strip's. Past a few thousand rows the threads gain nothing.
+constexpr std::int64_t kMaxCpuChunkRows = 4096;
+constexpr std::int64_t kCpuChunkBytes = 128 << 20;
 
 // CUDA.
 
@@ -28,7 +32,7 @@ constexpr std::int64_t kCpuChunkBytes = 32 << 20;
 constexpr std::int64_t kMinSlabBytes = 128 << 20;
 
 /// A block of the weight has at most this many elements, so that it stays in the L2 cache while the rows go by.
-constexpr std::int64_t kBlockWeightElements = 8 << 20;
+constexpr std::int64_t kBlockWeightElements = 16 << 20;
 
 /// A chunk has at most this many tiles of rows, and at most kChunkAspect times the root of a slab's tiles.
 constexpr int kMaxChunkTiles = 256;

@@ -104,9 +104,12 @@ void Plan::place_slabs(const Problem& problem, core::Arena& arena) {
 
   const std::int64_t tiles = std::int64_t{cuts.slots} * cuts.chunk_tiles * cuts.block_tiles;
   const std::int64_t tile_bytes = bytes_of_tile(problem);
-  // Making the chunks equal at most doubles the rows, and likewise for the blocks.
-  const Count all = rows * (4 * tile_bytes * class_tiles()) / kTileSide;
-  core::Arena own(arena.take<std::byte>(problem.bounded_logits(tiles * tile_bytes, all, 4 * tile_bytes)));
+  // Making the chunks equal adds less than a sixteenth to the rows, and making the blocks equal at most doubles them.
+  const int most_class_tiles = class_tiles() * (class_tiles() > widest_block(*this) ? 2 : 1);
+  const Count bound = problem.has_few_logits()
+                          ? (rows + rows / 16) * (tile_bytes * most_class_tiles) / kTileSide
+                          : std::max(problem.logit_bytes.value_or(problem.workspace_budget()), 4 * tile_bytes);
+  core::Arena own(arena.take<std::byte>(Count::at_most(tiles * tile_bytes, bound)));
   slabs = gemm::take_matrix(problem.element_type, tiles / cuts.block_tiles * kTileSide, block_classes(), own);
   notes = own.take<TileNotes>(tiles);
 }
