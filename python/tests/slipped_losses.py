@@ -10,7 +10,7 @@ import rnntlab
 import torch
 from batches import boundary_of
 from rnntlab import k2
-from rnntlab.torch import ctc_loss, joiner_loss, tdt_loss
+from rnntlab.torch import ctc_loss, joiner_loss, linear_ctc_loss, tdt_loss
 from rnntlab.torch._ops import pruning
 
 
@@ -46,7 +46,12 @@ def joiner(encoder, predictor, weight, bias, labels, frames, counts, **options):
     return joiner_loss(*tensors, reduction="none", check=False, **options)
 
 
+def linear_ctc(hidden, weight, bias, labels, frames, counts, blank, **_):
+    return linear_ctc_loss(hidden, weight, bias, labels, frames, counts, blank, "none", check=False)
+
+
 _DECLARATIONS = {
+    linear_ctc: {"dtypes": ("f32", "f16"), "float32_parameters": True, "optional_inputs": "bias"},
     ctc: {},
     tdt: {"options": ("durations", "sigma")},
     pruned: {"options": ("topology", "delay_penalty"), "fastemit": False},
@@ -58,9 +63,9 @@ _DECLARATIONS = {
 
 def with_slip(right, slip):
     """`slip(call)` may set the call's arguments, by name, and may return a function to apply to the costs."""
-    names = right.__code__.co_varnames[: {ctc: 4, tdt: 4, joiner: 7}.get(right, 5)]
+    names = right.__code__.co_varnames[: {ctc: 4, tdt: 4, joiner: 7, linear_ctc: 6}.get(right, 5)]
 
-    @rnntlab.declare(op=right.__name__, input="logits", **_DECLARATIONS[right])
+    @rnntlab.declare(op=right.__name__.replace("_", "-"), input="logits", **_DECLARATIONS[right])
     def loss(*tensors, **options):
         call = types.SimpleNamespace(**dict(zip(names, tensors, strict=False)), **options)
         finish = slip(call)
@@ -127,7 +132,37 @@ def cells(call):
     return int((call.frames * (call.counts + 1)).sum())
 
 
+def normalises_over_the_labels_alone(call):
+    is_used = torch.zeros(len(call.weight), dtype=torch.bool)
+    is_used[call.labels.long().clamp(0, len(is_used) - 1)] = is_used[call.blank] = True
+    call.bias = (call.weight[:, 0] * 0 if call.bias is None else call.bias).masked_fill(~is_used, -torch.inf)
+
+
+def flushed_as_if_unscaled(call):
+    """As if the gradient were made in float16 for a small weight, before the true one arrived."""
+    return backward_through("hidden", lambda own: ((own.float() / 2**16).half().float() * 2**16).to(own.dtype))(call)
+
+
 SLIPS = {
+    linear_ctc: {
+        **EVERY_LOSS,
+        "the other classes are not in the normaliser": normalises_over_the_labels_alone,
+        "the last class has no weight gradient": backward_through("weight", without_last(0)),
+        "the last class has no bias gradient": backward_through("bias", without_last(0)),
+        "the last hidden unit has no gradient": backward_through("hidden", without_last(2)),
+        "the states are rounded to bfloat16": rounds("hidden"),
+        "the weight's gradient is summed in bfloat16": backward_through(
+            "weight", lambda own: own.bfloat16().to(own.dtype)
+        ),
+        "float16 flushes the gradient": past(
+            0, lambda call: call.hidden.dtype == torch.float16, flushed_as_if_unscaled
+        ),
+        "wrong with frozen states": past(
+            0, lambda call: not call.hidden.requires_grad, backward_through("weight", torch.neg)
+        ),
+        "wrong with no bias": sets(bias=lambda call: call.weight[:, 0] if call.bias is None else call.bias),
+        "wrong past 16,384 classes": past(16384, lambda call: len(call.weight), off_by(0.01)),
+    },
     ctc: {
         **EVERY_LOSS,
         "the last class has no gradient": backward_through("scores", without_last(2)),

@@ -25,7 +25,7 @@ from batches import (
     unfused_loss,
 )
 from rnntlab import k2
-from rnntlab.torch import ctc_loss, joiner_loss, rnnt_loss, tdt_loss
+from rnntlab.torch import ctc_loss, joiner_loss, linear_ctc_loss, rnnt_loss, tdt_loss
 from rnntlab.torch._calling import inplace as inplace_op
 from torch.autograd import forward_ad
 from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
@@ -79,6 +79,27 @@ def joined(**options):
     return loss
 
 
+def flat_head_batch(device):
+    logits, *transcripts = ctc_batch(device)
+    return torch.randn(len(logits) * 3 * 4 + logits.shape[2] * 5, device=device), *transcripts
+
+
+def with_head(**options):
+    classes = ctc_batch("cpu")[0].shape[2]
+
+    def loss(x, *rest):
+        hidden, weight, bias = (
+            x[: -5 * classes].view(3, -1, 4).transpose(0, 1),
+            x[-5 * classes : -classes].view(-1, 4),
+            x[-classes:],
+        )
+        if x.dtype == torch.float64:
+            return ctc_loss(hidden @ weight.T + bias, *rest, reduction="none", from_logits=True, **options)
+        return linear_ctc_loss(hidden, weight, bias, *rest, reduction="none", **options)
+
+    return loss
+
+
 def tdt_in_slices(x, *rest):
     return tdt_loss(x[..., :4], *rest, duration_logits=x[..., 4:], blank=0, durations=[1, 0, 2], reduction="none")
 
@@ -114,6 +135,7 @@ LOSSES = {
     "warp-rnnt": (rnnt_batch, after(log_softmax, rnntlab.warp_rnnt.rnnt_loss, average_frames=True)),
     "ctc": (ctc_batch, after(log_softmax, ctc_loss)),
     "ctc-concatenated": (concatenated_batch, after(doubled, ctc_loss, from_logits=True)),
+    "linear-ctc": (flat_head_batch, with_head()),
     "ctc-batch-major": (ctc_batch, after(batch_major, ctc_loss, from_logits=True, norm_by_times=True, check=False)),
 }
 

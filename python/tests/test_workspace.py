@@ -9,7 +9,7 @@ from rnntlab import _losses
 from rnntlab.torch import joiner_loss, rnnt_loss
 from rnntlab.torch._calling import workspace as workspace_op
 from rnntlab.torch._calling.description import Batch
-from rnntlab.torch._ops import ctc, joiner, pruning, rnnt, tdt
+from rnntlab.torch._ops import ctc, joiner, linear_ctc, pruning, rnnt, tdt
 from torch.fx.experimental.proxy_tensor import make_fx
 
 LOSSES = [
@@ -24,6 +24,7 @@ LOSSES = [
     (pruning.pruned, {"hat": True}),
     (joiner.loss, {}),
     (joiner.loss, {"durations": (0, 1, 2, 3, 4)}),
+    (linear_ctc.loss, {}),
 ]
 
 
@@ -53,6 +54,12 @@ def test_the_formula_covers_every_batch_and_wastes_little(device, loss, options)
         batch = random_batch(draw, description, options, device)
         exact, bound = (size(description, batch) for size in (workspace_op.exact_bytes, workspace_op.bounded_bytes))
         chunks = (448 if device == "cuda" else 40) << 20 if loss is joiner.loss else 16384
+        if loss is linear_ctc.loss:
+            chunks = (
+                (700 << 20)
+                + 4 * batch.tensors["weight"].numel()
+                + 8 * batch.first.shape[:2].numel() * (batch.first.shape[2] + 128)
+            )
         assert exact <= bound < 2 * exact + chunks, str(description.sizes(batch))
 
 
@@ -88,3 +95,13 @@ def test_with_ranges_a_workspace_does_not_grow_with_the_lattice(device, operatio
 
     added_cells = 4 * 100_000 * 1900
     assert bytes_of(2000) - bytes_of(100) < added_cells / 100
+
+
+@pytest.mark.parametrize("on_gpu", [False, True], ids=["host", "accelerator"])
+@pytest.mark.parametrize(
+    "sizes", [(64, 250, 61, 512, 25055), (32, 375, 81, 1280, 151937), (16, 1500, 301, 1024, 50002)]
+)
+def test_a_ctc_head_keeps_to_its_memory_limit(on_gpu, sizes):
+    options = dict(zip("NTUHV", sizes, strict=True))
+    needed = _losses.WorkspaceNeeds("linear-ctc", on_gpu, options, "bf16" if on_gpu else "f32").bytes()
+    assert needed <= (512 << 20) + 4 * options["H"] * options["V"]

@@ -16,12 +16,12 @@ from torch import Tensor
 
 from rnntlab.torch._alignment import Alignment, align
 from rnntlab.torch._calling.arguments import Lengths, as_clamp, as_fastemit
-from rnntlab.torch._calling.loss import reduce
+from rnntlab.torch._ctc_loss import CTCLoss, LinearCTCLoss, ctc_loss, linear_ctc_loss
 from rnntlab.torch._forced_align import StreamedAlignment, TokenSpans, forced_align, token_spans
 from rnntlab.torch._fusing import losses as fusing
 from rnntlab.torch._fusing.modules import count_fused_losses, defer_logits, restore
 from rnntlab.torch._joiner_loss import JoinerLoss, joiner_loss
-from rnntlab.torch._ops import ctc, rnnt
+from rnntlab.torch._ops import rnnt
 from rnntlab.torch._streaming_aligner import StreamingAligner
 from rnntlab.torch._tdt_loss import TDTAlignment, TDTLoss, tdt_align, tdt_loss
 
@@ -29,6 +29,7 @@ __all__ = [
     "Alignment",
     "CTCLoss",
     "JoinerLoss",
+    "LinearCTCLoss",
     "RNNTLoss",
     "StreamedAlignment",
     "StreamingAligner",
@@ -41,6 +42,7 @@ __all__ = [
     "defer_logits",
     "forced_align",
     "joiner_loss",
+    "linear_ctc_loss",
     "restore",
     "rnnt_loss",
     "tdt_align",
@@ -93,32 +95,6 @@ def rnnt_loss(
         **rnnt.variant_of(topology, delay_penalty, hat, big_blank_durations, sigma),
     )
     return fusing.costs(rnnt.loss, batch, check, reduction, inplace)
-
-
-def ctc_loss(
-    log_probs: Tensor,
-    targets: Tensor,
-    input_lengths: Lengths,
-    target_lengths: Lengths,
-    blank: int = 0,
-    reduction: str = "mean",
-    zero_infinity: bool = False,
-    *,
-    from_logits: bool = False,
-    norm_by_times: bool = False,
-    check: bool = True,
-) -> Tensor:
-    """The CTC loss, as torch.nn.functional.ctc_loss.
-
-    `log_probs` is (T, N, V), which may be a transposed (N, T, V), or (T, V); with `from_logits` it holds logits.
-    `norm_by_times` divides each gradient, and not its cost, by the utterance's frames.
-    """
-    options = {"zero_infinity": bool(zero_infinity), "norm_by_times": bool(norm_by_times)}
-    batch = ctc.batch_of(log_probs, targets, input_lengths, target_lengths, from_logits, blank, check, **options)
-    (costs,) = ctc.loss.costs(batch, check)
-    if reduction == "mean":
-        costs = costs / batch.tensors["label_lengths"].clamp(min=1)
-    return reduce(costs[0] if log_probs.dim() == 2 else costs, reduction)
 
 
 class RNNTLoss(torch.nn.Module):
@@ -178,40 +154,4 @@ class RNNTLoss(torch.nn.Module):
             hat=self.hat,
             big_blank_durations=self.big_blank_durations,
             sigma=self.sigma,
-        )
-
-
-class CTCLoss(torch.nn.Module):
-    """`ctc_loss` as a module, as torch.nn.CTCLoss."""
-
-    def __init__(
-        self,
-        blank: int = 0,
-        reduction: str = "mean",
-        zero_infinity: bool = False,
-        *,
-        from_logits: bool = False,
-        norm_by_times: bool = False,
-        check: bool = True,
-    ) -> None:
-        super().__init__()
-        self.blank = blank
-        self.reduction = reduction
-        self.zero_infinity = zero_infinity
-        self.from_logits = from_logits
-        self.norm_by_times = norm_by_times
-        self.check = check
-
-    def forward(self, log_probs: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths) -> Tensor:
-        return ctc_loss(
-            log_probs,
-            targets,
-            input_lengths,
-            target_lengths,
-            self.blank,
-            self.reduction,
-            self.zero_infinity,
-            from_logits=self.from_logits,
-            norm_by_times=self.norm_by_times,
-            check=self.check,
         )

@@ -34,7 +34,7 @@ class Calls:
     def takes_strides_of(self, tensor: Tensor) -> bool:
         """Whether the kernels read this input where it lies, and so can write its gradient with the same strides."""
         return tensor.is_contiguous() or (
-            self.takes_transposed and tensor.is_floating_point() and tensor.transpose(0, 1).is_contiguous()
+            self.takes_transposed and tensor.dim() == 3 and tensor.transpose(0, 1).is_contiguous()
         )
 
     def empty_gradient(self, tensor: Tensor) -> Tensor:

@@ -18,9 +18,10 @@ from rnntlab.torch._calling.operators import Operators, empty_costs
 from rnntlab.torch._calling.tracing import is_traced, needs_operators
 
 
-def reduce(costs: Tensor, reduction: str) -> Tensor:
+def reduce(costs: Tensor, reduction: str, divisors: Tensor | None = None) -> Tensor:
     if reduction not in ("none", "mean", "sum"):
         raise InputError(f"reduction: expected 'none', 'mean' or 'sum', got {reduction!r}")
+    costs = costs if divisors is None else costs / divisors
     return costs if reduction == "none" else costs.mean() if reduction == "mean" else costs.sum()
 
 
@@ -41,12 +42,19 @@ class Loss:
         self.operators = Operators(calls, optional_sizes, variant or {})
 
     def costs(
-        self, batch: Batch, check: bool, reduction: str = "none", inplace: bool = False, defers: bool = False
+        self,
+        batch: Batch,
+        check: bool,
+        reduction: str = "none",
+        inplace: bool = False,
+        defers: bool = False,
+        divisors: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
         """The reduced costs, and then any reports.
 
         With `inplace`, the gradient may be written over the first input. With `defers`, a check that would wait for
-        the GPU is left to the backward, if there can be one. A traced graph does neither.
+        the GPU is left to the backward, if there can be one. A traced graph does neither. Any `divisors` divide the
+        costs before they are reduced.
         """
         tensors = tuple(batch.tensors.values())
         first = tensors[0]
@@ -58,14 +66,14 @@ class Loss:
             costs, *reports, _ = operator(
                 *tensors, **batch.options, formula=self.operators.formula if is_traced() else 0
             )
-            return reduce(costs, reduction), *reports
+            return reduce(costs, reduction, divisors), *reports
         if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
             costs, *reports, _ = self.calls.run(Pass.COSTS, batch, check)
-            return reduce(costs, reduction), *reports
+            return reduce(costs, reduction, divisors), *reports
         call = self.calls.call(batch.options, first)
         # A parameter must outlive its step.
         overwriting = threading.Lock() if inplace and type(first) is Tensor else None
-        step = _Step(self, call, batch.options, check, reduction, overwriting)
+        step = _Step(self, call, batch.options, check, reduction, divisors, overwriting)
         outputs: tuple[Tensor, ...] = _apply_direct(step, *tensors)
         if call.has_pending_check():
             step.defers = defers and _is_worth_deferring_for(first)
@@ -98,6 +106,7 @@ class _Step:
     options: dict[str, Any]
     check: bool
     reduction: str
+    divisors: Tensor | None
     overwriting: "threading.Lock | None"
     """With `inplace`. One thread must not read the scores while another writes over them."""
     utterances: int = 0
@@ -120,7 +129,7 @@ class _Direct(torch.autograd.Function):
         if reports:
             ctx.mark_non_differentiable(*reports)
             ctx.set_materialize_grads(False)  # Or autograd would make zeros as large as each report.
-        return reduce(costs, step.reduction), *reports
+        return reduce(costs, step.reduction, step.divisors), *reports
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -145,6 +154,8 @@ def _gradients(ctx: Any, step: _Step, weights: Tensor | None) -> Sequence[Tensor
         weights = empty_costs(step.batch(saved)).zero_()
     elif step.reduction == "mean":
         weights = weights / step.utterances
+    if step.divisors is not None:
+        weights = weights / step.divisors
     # With gradients enabled here, a second derivative may follow, and it is the operator that refuses one.
     if torch.is_grad_enabled() or needs_operators(weights, *saved):
         return step.loss.operators.gradients(step.batch(saved), saved[-1], weights.expand(step.utterances), needed)

@@ -102,7 +102,7 @@ class Operators:
         fake: Callable[..., Any],
         tags: tuple[Any, ...] = (),
     ) -> Any:
-        name = f"{self._description.name}_{name}"
+        name = f"{self._description.name}_{name}".replace("-", "_")
         inputs = ", ".join(f"Tensor {own}" for own in self._description.inputs)
         library.define(f"{name}({inputs}, {after_inputs}) -> ({', '.join(['Tensor'] * outputs)})", tags=tags)
         operator = getattr(torch.ops.rnntlab, name).default

@@ -14,4 +14,7 @@ tensor that is still deferred runs `joiner_loss` on its form.
 
 For example, `head(relu(e + p)) / 2` stays deferred through all four calls, and its form has half the head's weight.
 `head(layer_norm(e + p))` computes the sum when it reaches `layer_norm`, and is plain PyTorch from there on.
+
+A CTC head is deferred in the same way, from its linear layer on. Its form is what `linear_ctc_loss` takes, and its
+rules are in frame_rules.py.
 """

@@ -50,19 +50,19 @@ class Family:
                 stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved))
             yield
 
-    def note_cause(self, cause: str, recipe: Recipe) -> None:
+    def note_cause(self, cause: str, recipe: Recipe[Any]) -> None:
         if self.report is not None and not self.is_fused:
             self.notice = Notice(self.report, cause, recipe.shape)
 
-    def compute(self, recipes: list[Recipe], cause: str) -> list[Tensor]:
+    def compute(self, recipes: list[Recipe[Any]], cause: str) -> list[Tensor]:
         if has_changed_parameter(recipes):
             raise RuntimeError(
-                f"rnntlab: {cause} reads deferred logits, but a parameter of the joiner has changed since the forward. "
+                f"rnntlab: {cause} reads deferred logits, but a parameter of theirs has changed since the forward. "
                 "Read them before the optimizer's step."
             )
         self.note_cause(cause, recipes[0])
 
-        def attach_hooks(recipe: Recipe, value: Tensor) -> None:
+        def attach_hooks(recipe: Recipe[Any], value: Tensor) -> None:
             if value.requires_grad:
                 for hook in recipe.hooks:
                     value.register_hook(hook)
@@ -84,14 +84,14 @@ class Anchor(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, make: Callable[[], Tensor], recipe: Recipe, family: Family, *_leaves: Tensor) -> Tensor:
+    def forward(ctx: Any, make: Callable[[], Tensor], recipe: Recipe[Any], family: Family, *_leaves: Tensor) -> Tensor:
         ctx.recipe, ctx.family = recipe, family
         return make()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        recipe: Recipe = ctx.recipe
+        recipe: Recipe[Any] = ctx.recipe
         family: Family = ctx.family
         if family.anchor_fault is not None:
             raise RuntimeError(

@@ -1,4 +1,4 @@
-"""A deferred tensor's values, in the terms of `joiner_loss`."""
+"""A deferred tensor's values, in the terms of `joiner_loss` or of `linear_ctc_loss`."""
 
 from typing import NamedTuple
 
@@ -84,11 +84,50 @@ class Form(NamedTuple):
     def with_head(self, head: Head) -> "Form":
         return self._replace(head=head, classes=range(head.weight.shape[0]))
 
+    def normalised(self) -> "Form":
+        return self._replace(normalised_over=self.classes)
+
+    @property
+    def class_axis(self) -> int:
+        return 3
+
     def shares_states(self, other: "Form") -> bool:
         return self.encoder is other.encoder and self.predictor is other.predictor and self.ranges is other.ranges
 
     def shares_hidden(self, other: "Form") -> bool:
         return self.shares_states(other) and self.activation == other.activation and self.dropout is other.dropout
+
+
+class Frames(NamedTuple):
+    """The form of a CTC head's output, which has three axes. As in a `Form`, the program holds none of its tensors."""
+
+    states: Tensor
+    """The other two axes, in the output's order, and then H."""
+    head: Head
+    class_axis: int = 2
+    is_normalised: bool = False
+    has_classes: bool = True
+    """Without them, the tensor is each frame's best class. No rule follows that, but a program may never read it."""
+
+    @property
+    def is_joined(self) -> bool:
+        return True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        frames = tuple(self.states.shape[:2])
+        classes = (self.head.weight.shape[0],) if self.has_classes else ()
+        return *frames[: self.class_axis], *classes, *frames[self.class_axis :]
+
+    @property
+    def linear_head(self) -> Head | None:
+        return None if self.is_normalised else self.head
+
+    def with_head(self, head: Head) -> "Frames":
+        return self._replace(head=head)
+
+    def normalised(self) -> "Frames":
+        return self._replace(is_normalised=True)
 
 
 def coarser_type(first: torch.dtype, second: torch.dtype) -> torch.dtype:

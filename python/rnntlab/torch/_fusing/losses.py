@@ -15,6 +15,10 @@ from rnntlab.torch._fusing.recipe import hooks_of
 from rnntlab.torch._fusing.report import give_notice_for
 from rnntlab.torch._fusing.tensor import Deferred, computed, follow, is_intact
 from rnntlab.torch._ops import joiner
+from rnntlab.torch._ops.head import allows_tf32
+
+NOT_INTACT = "an autograd.Function or a computed tensor before the loss"
+NOT_NORMALISED = "a loss of log-probs that are not a log_softmax of the logits"
 
 
 def costs(
@@ -44,7 +48,7 @@ def _costs_of_deferred(loss: Loss, batch: Batch, check: bool, reduction: str, de
 def _obstacle(batch: Batch, parts: list[Any], options: dict[str, Any]) -> str | None:
     """Why the loss cannot fuse, as the words after "because of". `parts` has the tokens' scores, and any durations'."""
     if not all(type(part) is Deferred and is_intact(part) for part in parts):
-        return "an autograd.Function or a computed tensor before the loss"
+        return NOT_INTACT
     forms: list[Form] = [part._deferred.recipe.form for part in parts]
     form = forms[0]
     if any(own.head is None or not own.shares_hidden(form) for own in forms):
@@ -54,7 +58,7 @@ def _obstacle(batch: Batch, parts: list[Any], options: dict[str, Any]) -> str | 
     if batch.options.get("input") == "log-probs":
         has_both_kinds = len(forms) == 1 and "durations" in options
         if has_both_kinds or any(own.normalised_over != own.classes for own in forms):
-            return "a loss of log-probs that are not a log_softmax of the logits"
+            return NOT_NORMALISED
     if "clamp" in options and form.normalised_over:
         return "a loss with a clamp, after a log_softmax"
     if not _has_same_cells(form, batch):
@@ -87,7 +91,7 @@ def _head_of(forms: list[Form]) -> Head:
 
 def _needs_remainder(head: Head) -> bool:
     """Whether the kernels' rounding of the weight would lose a part of it that the program multiplies by itself."""
-    return head.is_sum and (head.dtype != torch.float32 or (head.weight.is_cuda and joiner.allows_tf32()))
+    return head.is_sum and (head.dtype != torch.float32 or (head.weight.is_cuda and allows_tf32()))
 
 
 def _with_remainder(encoder: Tensor, predictor: Tensor, head: Head) -> tuple[Tensor, Tensor, Tensor]:
@@ -126,9 +130,14 @@ def _fused(
         **{name: value for name, value in options.items() if name != "blank"},
     )
     result = joiner.loss.costs(joined, check, reduction, defers=defers_check)[0]
+    return note_fused(result, parts)
+
+
+def note_fused(result: Tensor, parts: list[Any]) -> Tensor:
+    """`parts` are the deferred tensors that the loss took."""
     family = parts[0]._deferred.family
     if family.has_hooks and result.requires_grad:
-        for hook in hooks_of(*recipes):
+        for hook in hooks_of(*(part._deferred.recipe for part in parts)):
             result.register_hook(hook)
     family.is_fused = True
     family.report.fused_losses += 1

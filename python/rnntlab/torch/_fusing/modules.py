@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from rnntlab._losses import InputError
 from rnntlab.torch import _private
 from rnntlab.torch._calling.tracing import is_traced
-from rnntlab.torch._fusing import rules
+from rnntlab.torch._fusing import frame_rules, rules
 from rnntlab.torch._fusing.extension import Extension, extend, replace, undo
 from rnntlab.torch._fusing.family import Family
 from rnntlab.torch._fusing.report import Report, forget_notice, is_any_module_deferring
@@ -39,6 +39,47 @@ class _WatchForTheSum(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+class _WatchForTheHead(TorchFunctionMode):
+    """`classes` is the number of the head's outputs, if it is known. The module's other layers then run as usual."""
+
+    def __init__(self, report: Report, classes: int | None) -> None:
+        super().__init__()
+        self._report, self._classes = report, classes
+        self._family: Family | None = None
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        is_layer = function in frame_rules.STARTS and len(args) > 1 and not types and rules.can_be_kept(args[0], 3)
+        may_start = is_layer and torch.is_grad_enabled() and not _private.is_transformed()
+        if (
+            may_start
+            and self._classes in (None, len(args[1]))
+            and (recipe := frame_rules.STARTS[function](*args, **kwargs))
+        ):
+            # Layers side by side share a family, so that they can be added. One that was read was no head after all.
+            if self._family is None or self._family.is_computed:
+                if self._family is not None and self._family.notice is not None:
+                    self._family.notice.withdraw()
+                forget_notice()
+                self._family = Family(args[0].device, self._report)
+            return defer(recipe, self._family)
+        return function(*args, **kwargs)
+
+
+def _classes_of(module: torch.nn.Module) -> int | None:
+    for own in reversed(list(module.modules())):
+        if isinstance(own, torch.nn.Linear | torch.nn.Conv1d):
+            return own.out_features if isinstance(own, torch.nn.Linear) else own.out_channels
+    return None
+
+
+def _takes_one_sequence(arguments: tuple[Any, ...]) -> bool:
+    """A head does. A joiner takes two."""
+    return [
+        own.dim() for own in arguments if isinstance(own, Tensor) and own.is_floating_point() and own.dim() > 2
+    ] == [3]
+
+
 def _may_defer() -> bool:
     """A traced graph must hold the program's own calls. `torch.compile` can leave a gap in its graph for ours."""
     if torch.compiler.is_dynamo_compiling():
@@ -54,8 +95,9 @@ def _is_a_decoding_step(arguments: tuple[Any, ...]) -> bool:
 
 
 @_private.without_compiling
-def _watched(report: Report, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    with _WatchForTheSum(report):
+def _watched(module: Any, is_head: bool, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    report = vars(module)[_REPORT]
+    with _WatchForTheHead(report, _classes_of(module)) if is_head else _WatchForTheSum(report):
         return function(*args, **kwargs)
 
 
@@ -64,10 +106,14 @@ def report_of(module: object) -> Report | None:
 
 
 def call_deferring(module: object, method: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    report = report_of(module)
-    if report is None or _is_a_decoding_step((*args, *kwargs.values())) or not _may_defer():
+    arguments = *args, *kwargs.values()
+    if report_of(module) is None or _is_a_decoding_step(arguments) or not _may_defer():
         return method(*args, **kwargs)
-    return _watched(report, method, args, kwargs)
+    is_head = _takes_one_sequence(arguments)
+    # Without gradients, a head's logits are wanted for decoding.
+    if is_head and not torch.is_grad_enabled():
+        return method(*args, **kwargs)
+    return _watched(module, is_head, method, args, kwargs)
 
 
 class DefersInCall(Extension):
@@ -89,7 +135,7 @@ def modules_of(model: object) -> list[torch.nn.Module]:
 
 
 def defer_logits(module: ModuleT) -> ModuleT:
-    """Makes a joiner put off its logits, so that a transducer loss of rnntlab's can fuse with it. Returns the module.
+    """Makes a joiner or a CTC head put off its logits, so that a loss can fuse with it. Returns the module.
 
     The module's own code still runs. Whatever cannot be fused computes the logits, with the same results.
     """
@@ -107,7 +153,7 @@ def restore(model: ModuleT) -> ModuleT:
 
 
 def count_fused_losses(model: torch.nn.Module) -> int:
-    """How many calls of a loss have fused with a joiner in this model, since that joiner began to defer."""
+    """How many calls of a loss have fused with a joiner or a head in this model, since that module began to defer."""
     return sum(report.fused_losses for module in modules_of(model) if (report := report_of(module)) is not None)
 
 

@@ -32,24 +32,34 @@ def is_any_module_deferring() -> bool:
     return bool(_reports)
 
 
+def _cells_of(shape: tuple[int, ...]) -> list[int]:
+    """A head's output is usually transposed on its way to the loss."""
+    return list(shape[:3]) if len(shape) == 4 else sorted(shape)
+
+
 class Notice:
     """Says why a deferred tensor was computed. It is given only if a loss follows, since decoding also reads logits."""
 
     def __init__(self, report: Report, cause: str, shape: tuple[int, ...]) -> None:
-        self._report, self._cause, self.cells = report, cause, shape[:3]
+        self._report, self._cause, self.cells = report, cause, _cells_of(shape)
+        self._layer = "joiner" if len(shape) == 4 else "head"
+        self._is_withdrawn = False
         frame = inspect.currentframe()
         while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
             frame = frame.f_back
         self._place = (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
         _latest.notice = self
 
+    def withdraw(self) -> None:
+        self._is_withdrawn = True
+
     def give(self, *_: object) -> None:
         file, line = self._place
-        if not self._report.has_warned:
+        if not (self._report.has_warned or self._is_withdrawn):
             self._report.has_warned = True
             message = (
-                f"rnntlab: the joiner is not fused with its loss, because of {self._cause}, called at {file}:{line}. "
-                "The result is the same, but the logits take their memory and their time."
+                f"rnntlab: the {self._layer} is not fused with its loss, because of {self._cause}, "
+                f"called at {file}:{line}. The result is the same, but the logits take their memory and their time."
             )
             warnings.warn_explicit(message, UserWarning, file, line)
 
@@ -68,6 +78,6 @@ def forget_notice() -> None:
 def give_notice_for(scores: Tensor) -> None:
     """A loss has been handed real scores. If they have the cells of the last tensor computed, they came from it."""
     notice = _latest.notice
-    if notice is not None and notice.cells == scores.shape[:3]:
+    if notice is not None and notice.cells == _cells_of(scores.shape):
         forget_notice()
         notice.give()

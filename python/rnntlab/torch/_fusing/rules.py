@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 import torch.nn.functional as F
@@ -17,18 +17,18 @@ from torch import Tensor
 
 from rnntlab import _losses
 from rnntlab.torch import _private
-from rnntlab.torch._fusing.form import Dropout, Form, Head, Ranges, coarser_type
+from rnntlab.torch._fusing.form import Dropout, Form, Frames, Head, Ranges, coarser_type
 from rnntlab.torch._fusing.recipe import Recipe, autocast_to, autocast_type
 from rnntlab.torch._ops import joiner
 
-Rule = Callable[..., Recipe | None]
+Rule = Callable[..., Recipe[Any] | None]
 
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _ALL = slice(None)
 
 
-def can_be_kept(tensor: object, axes: int, beside: Tensor | None = None) -> bool:
-    """Whether the joiner's kernels could take it."""
+def can_be_kept(tensor: object, axes: int, beside: Tensor | None = None) -> TypeGuard[Tensor]:
+    """Whether the fused kernels could take it."""
     return (
         isinstance(tensor, Tensor)
         and _losses.are_plain((tensor,))
@@ -42,7 +42,7 @@ def can_be_kept(tensor: object, axes: int, beside: Tensor | None = None) -> bool
 # Where deferring starts.
 
 
-def outer_sum(first: object, second: object) -> Recipe | None:
+def outer_sum(first: object, second: object) -> Recipe[Form] | None:
     """Of an (N, T, 1, H) and an (N, 1, U, H) tensor, in either order."""
     if not (isinstance(first, Tensor) and isinstance(second, Tensor) and first.dim() == second.dim() == 4):
         return None
@@ -66,7 +66,7 @@ def predictor_rows(predictor: Tensor, columns: Tensor) -> Tensor:
     return predictor.gather(1, rows).view(*columns.shape, -1)
 
 
-def rows_in_ranges(encoder: Tensor, predictor: Tensor, ranges: Tensor) -> tuple[Recipe, Recipe] | None:
+def rows_in_ranges(encoder: Tensor, predictor: Tensor, ranges: Tensor) -> tuple[Recipe[Form], Recipe[Form]] | None:
     if not (can_be_kept(encoder, 3) and can_be_kept(predictor, 3, encoder)):
         return None
     kept = Ranges(ranges.to(torch.int64, copy=True), ranges, _private.version_of(ranges))
@@ -95,7 +95,7 @@ def _through_states(form: Form, head: Head) -> Form:
     return Form(project(form.encoder, head.bias), predictor, form.ranges)
 
 
-def _activation(name: str, function: Callable[[Tensor], Tensor], x: Recipe) -> Recipe | None:
+def _activation(name: str, function: Callable[[Tensor], Tensor], x: Recipe[Form]) -> Recipe[Form] | None:
     form = x.form
     if not form.is_joined or form.activation or form.dropout or form.normalised_over:
         return None
@@ -104,19 +104,19 @@ def _activation(name: str, function: Callable[[Tensor], Tensor], x: Recipe) -> R
     return Recipe(form._replace(activation=name), x.dtype, function, x)
 
 
-def _relu(x: Recipe, inplace: bool = False) -> Recipe | None:
+def _relu(x: Recipe[Form], inplace: bool = False) -> Recipe[Form] | None:
     return _activation("relu", torch.relu, x)
 
 
-def _silu(x: Recipe, inplace: bool = False) -> Recipe | None:
+def _silu(x: Recipe[Form], inplace: bool = False) -> Recipe[Form] | None:
     return _activation("silu", F.silu, x)
 
 
-def _gelu(x: Recipe, approximate: str = "none") -> Recipe | None:
+def _gelu(x: Recipe[Form], approximate: str = "none") -> Recipe[Form] | None:
     return _activation("gelu", F.gelu, x) if approximate == "none" else None
 
 
-def _leaky_relu(x: Recipe, negative_slope: float = 0.01, inplace: bool = False) -> Recipe | None:
+def _leaky_relu(x: Recipe[Form], negative_slope: float = 0.01, inplace: bool = False) -> Recipe[Form] | None:
     return _activation("leaky_relu", F.leaky_relu, x) if negative_slope == 0.01 else None
 
 
@@ -127,7 +127,7 @@ def _drop(hidden: Tensor, dropout: Dropout, ranges: Ranges | None) -> Tensor:
     return (hidden * is_kept).mul_(1 / (1 - dropout.probability))
 
 
-def _dropout(x: Recipe, p: float = 0.5, training: bool = True, inplace: bool = False) -> Recipe | None:
+def _dropout(x: Recipe[Form], p: float = 0.5, training: bool = True, inplace: bool = False) -> Recipe[Form] | None:
     form = x.form
     if p == 0 or (0 < p <= 1 and not training):
         return x
@@ -140,33 +140,34 @@ def _dropout(x: Recipe, p: float = 0.5, training: bool = True, inplace: bool = F
 # The head.
 
 
-def _linear(x: Recipe, weight: Tensor, bias: Tensor | None = None) -> Recipe | None:
-    form, states = x.form, x.form.states
-    if form.normalised_over or not can_be_kept(weight, 2, states) or weight.shape[1] != x.shape[3]:
+def head_of(weight: object, bias: Tensor | None, states: Tensor, dtype: torch.dtype, width: int) -> Head | None:
+    """A copy of a layer, if the kernels can take it. Its input has this `dtype` and `width`."""
+    if not can_be_kept(weight, 2, states) or weight.shape[1] != width:
         return None
     if bias is not None and not (can_be_kept(bias, 1, states) and bias.shape[0] == weight.shape[0]):
         return None
-    originals = (weight,) if bias is None else (weight, bias)
-    dtype = autocast_type(states)
-    if dtype is None and any(own.dtype != x.dtype for own in originals):
+    autocast = autocast_type(states)
+    if autocast is None and any(own.dtype != dtype for own in (weight, bias) if own is not None):
         return None
-    dtype = dtype or x.dtype
     # FSDP frees a weight's memory as soon as its module returns.
-    weight, bias = weight.clone(), None if bias is None else bias.clone()
-    head = Head(weight, bias, dtype)
+    return Head(weight.clone(), None if bias is None else bias.clone(), autocast or dtype)
+
+
+def _linear(x: Recipe[Form], weight: Tensor, bias: Tensor | None = None) -> Recipe[Form] | None:
+    form, states = x.form, x.form.states
+    if form.normalised_over or (own := head_of(weight, bias, states, x.dtype, x.shape[3])) is None:
+        return None
+    head = own
     if (first := form.linear_head) is not None:
-        (inner_weight, inner_bias), (outer_weight, outer_bias) = first.in_float32(), head.in_float32()
+        (inner_weight, inner_bias), (outer_weight, outer_bias) = first.in_float32(), own.in_float32()
         with autocast_to(None, states):
             both = outer_weight @ inner_weight, F.linear(inner_bias, outer_weight, outer_bias)
-        head = Head(*both, coarser_type(first.dtype, dtype), first.is_sum)
-    recipe = Recipe(
-        form.with_head(head) if form.is_joined else _through_states(form, head), dtype, F.linear, x, weight, bias
-    )
-    recipe.parameters = [(own, _private.version_of(own)) for own in originals if isinstance(own, torch.nn.Parameter)]
-    return recipe
+        head = Head(*both, coarser_type(first.dtype, own.dtype), first.is_sum)
+    form = form.with_head(head) if form.is_joined else _through_states(form, head)
+    return Recipe(form, own.dtype, F.linear, x, own.weight, own.bias).copied_from(weight, bias)
 
 
-def _scaled(x: Recipe, factor: float, function: Callable[..., Tensor], number: float) -> Recipe | None:
+def _scaled(x: Recipe[Any], factor: float, function: Callable[..., Tensor], number: float) -> Recipe[Any] | None:
     if factor == 0 or not math.isfinite(factor) or (head := x.form.linear_head) is None:
         return None
     weight, bias = head.in_float32()
@@ -175,10 +176,10 @@ def _scaled(x: Recipe, factor: float, function: Callable[..., Tensor], number: f
     )
 
 
-def _mul(x: Recipe, other: object) -> Recipe | None:
+def _mul(x: Recipe[Any], other: object) -> Recipe[Any] | None:
     if isinstance(other, int | float):
         return _scaled(x, other, torch.mul, other)
-    if not isinstance(other, Recipe) or x.dtype != other.dtype:
+    if not isinstance(other, Recipe) or x.dtype != other.dtype or isinstance(x.form, Frames):
         return None
     # Swish, as most toolkits write it: x * sigmoid(x).
     forms = x.form, other.form
@@ -189,11 +190,11 @@ def _mul(x: Recipe, other: object) -> Recipe | None:
     return Recipe(x.form._replace(activation="silu"), x.dtype, torch.mul, x, other)
 
 
-def _div(x: Recipe, other: object) -> Recipe | None:
+def _div(x: Recipe[Any], other: object) -> Recipe[Any] | None:
     return _scaled(x, 1 / other, torch.div, other) if isinstance(other, int | float) and other != 0 else None
 
 
-def _add(x: Recipe, other: object) -> Recipe | None:
+def _add(x: Recipe[Form], other: object) -> Recipe[Form] | None:
     if not isinstance(other, Recipe) or x.shape != other.shape:
         return None
     first, second = x.form, other.form
@@ -209,33 +210,36 @@ def _add(x: Recipe, other: object) -> Recipe | None:
     return Recipe(form, torch.promote_types(x.dtype, other.dtype), torch.add, x, other)
 
 
-def _empty_like(x: Recipe) -> Tensor:
+def _empty_like(x: Recipe[Any]) -> Tensor:
     """PyTorch can work out a result's type on this."""
-    return x.form.states.new_empty(0, dtype=x.dtype)
+    states: Tensor = x.form.states
+    return states.new_empty(0, dtype=x.dtype)
 
 
-def _log_softmax(x: Recipe, dim: int, dtype: torch.dtype | None = None) -> Recipe | None:
-    if x.form.head is None or dim not in (-1, 3) or dtype not in (None, *_TYPES):
+def _log_softmax(x: Recipe[Any], dim: int, dtype: torch.dtype | None = None) -> Recipe[Any] | None:
+    axis = x.form.class_axis
+    if x.form.head is None or dim not in (axis, axis - len(x.shape)) or dtype not in (None, *_TYPES):
         return None
-    form = x.form._replace(normalised_over=x.form.classes)
-    return Recipe(form, _empty_like(x).log_softmax(-1, dtype).dtype, Tensor.log_softmax, x, -1, dtype)
+    return Recipe(x.form.normalised(), _empty_like(x).log_softmax(-1, dtype).dtype, Tensor.log_softmax, x, axis, dtype)
 
 
-def _functional_log_softmax(x: Recipe, dim: int, _stacklevel: int, dtype: torch.dtype | None) -> Recipe | None:
+def _functional_log_softmax(
+    x: Recipe[Any], dim: int, _stacklevel: int, dtype: torch.dtype | None
+) -> Recipe[Any] | None:
     return _log_softmax(x, dim, dtype)
 
 
 # Casts and views.
 
 
-def _cast(dtype: torch.dtype, x: Recipe) -> Recipe | None:
+def _cast(dtype: torch.dtype, x: Recipe[Any]) -> Recipe[Any] | None:
     """The form stays as it is, and so leaves out the rounding."""
     if dtype == x.dtype:
         return x
     return Recipe(x.form, dtype, Tensor.to, x, dtype) if dtype in _TYPES else None
 
 
-def _to(x: Recipe, *arguments: Any, **keywords: Any) -> Recipe | None:
+def _to(x: Recipe[Any], *arguments: Any, **keywords: Any) -> Recipe[Any] | None:
     if "memory_format" in keywords or any(isinstance(own, Recipe) for own in (*arguments, *keywords.values())):
         return None
     before = _empty_like(x)
@@ -244,29 +248,29 @@ def _to(x: Recipe, *arguments: Any, **keywords: Any) -> Recipe | None:
     return None if is_only_a_copy or after.device != before.device else _cast(after.dtype, x)
 
 
-def _view(x: Recipe, form: Form, function: Callable[..., Tensor], *arguments: Any) -> Recipe:
+def _view(x: Recipe[Any], form: Any, function: Callable[..., Tensor], *arguments: Any) -> Recipe[Any]:
     return Recipe(form, x.dtype, function, x, *arguments, is_view=True)
 
 
-def _whole(x: Recipe) -> Recipe:
+def _whole(x: Recipe[Any]) -> Recipe[Any]:
     return _view(x, x.form, Tensor.__getitem__, ...)
 
 
-def _view_as(x: Recipe, other: object) -> Recipe | None:
+def _view_as(x: Recipe[Any], other: object) -> Recipe[Any] | None:
     return _whole(x) if other is x else None
 
 
-def _contiguous(x: Recipe) -> Recipe:
+def _contiguous(x: Recipe[Any]) -> Recipe[Any]:
     return _view(x, x.form, Tensor.contiguous)
 
 
-def _squeeze(x: Recipe, dim: int | None = None) -> Recipe | None:
+def _squeeze(x: Recipe[Form], dim: int | None = None) -> Recipe[Form] | None:
     if not (dim is None or dim in range(-4, 4)):
         return None
     return None if 1 in (x.shape if dim is None else (x.shape[dim],)) else _whole(x)
 
 
-def _narrow(x: Recipe, dim: int, start: int, length: int) -> Recipe | None:
+def _narrow(x: Recipe[Form], dim: int, start: int, length: int) -> Recipe[Form] | None:
     start, length = operator.index(start), operator.index(length)
     if dim not in range(-4, 4) or not 0 <= start < start + length <= x.shape[dim]:
         return None
@@ -288,7 +292,7 @@ def _spans(index: object, shape: tuple[int, ...]) -> list[range] | None:
     return spans if all(span and span.step == 1 for span in spans) else None
 
 
-def _getitem(x: Recipe, index: object) -> Recipe | None:
+def _getitem(x: Recipe[Form], index: object) -> Recipe[Form] | None:
     form, shape = x.form, x.shape
     spans = _spans(index, shape)
     if spans is None or not form.is_joined:
@@ -308,7 +312,7 @@ def _getitem(x: Recipe, index: object) -> Recipe | None:
     return _view(x, form._replace(classes=form.classes[v]), Tensor.__getitem__, (n, t, u, v))
 
 
-def without_log_softmax(x: Recipe) -> Recipe:
+def without_log_softmax(x: Recipe[Form]) -> Recipe[Form]:
     """For a loss that normalises its input anyway. Its clamp then limits the gradients of the head's own outputs."""
     return _view(x, x.form._replace(normalised_over=None), Tensor.__getitem__, ...)
 
@@ -316,18 +320,26 @@ def without_log_softmax(x: Recipe) -> Recipe:
 _tanh = functools.partial(_activation, "tanh", torch.tanh)
 _sigmoid = functools.partial(_activation, "sigmoid", torch.sigmoid)
 
-# Each rule, the functions that give a new tensor, and those that change their first argument. A function that has the
-# argument `inplace` is listed with the first kind.
-_TABLE: list[tuple[Rule, list[Any], list[Any]]] = [
-    (_relu, [F.relu, torch.relu, Tensor.relu], [torch.relu_, Tensor.relu_]),
-    (_tanh, [torch.tanh, Tensor.tanh], [torch.tanh_, Tensor.tanh_]),
-    (_sigmoid, [torch.sigmoid, Tensor.sigmoid], [torch.sigmoid_, Tensor.sigmoid_]),
-    (_silu, [F.silu], []),
-    (_gelu, [F.gelu], []),
-    (_leaky_relu, [F.leaky_relu], [F.leaky_relu_]),
-    (_dropout, [F.dropout], []),
-    (_linear, [F.linear], []),
-    (_add, [torch.add, Tensor.add, Tensor.__add__], [Tensor.add_, Tensor.__iadd__]),
+Table = dict[object, tuple[Rule, bool]]
+"""For each function: its rule, and whether it works in place."""
+
+
+def table_of(*rows: tuple[Rule, list[Any], list[Any]]) -> Table:
+    """A row has a rule, the functions that give a new tensor, and those that change their first argument.
+
+    A function that has the argument `inplace` is listed with the first kind.
+    """
+    return {
+        function: (rule, is_in_place)
+        for rule, new, in_place in rows
+        for functions, is_in_place in ((new, False), (in_place, True))
+        for function in functions
+    }
+
+
+SUMS = [torch.add, Tensor.add, Tensor.__add__], [Tensor.add_, Tensor.__iadd__]
+
+OF_ANY_FORM = table_of(
     (_mul, [torch.mul, Tensor.mul, Tensor.__mul__, Tensor.__rmul__], [Tensor.mul_, Tensor.__imul__]),
     (_div, [torch.div, Tensor.div, Tensor.__truediv__], [Tensor.div_, Tensor.__itruediv__]),
     (_log_softmax, [torch.log_softmax, Tensor.log_softmax], []),
@@ -336,17 +348,21 @@ _TABLE: list[tuple[Rule, list[Any], list[Any]]] = [
     (functools.partial(_cast, torch.float32), [Tensor.float], []),
     (functools.partial(_cast, torch.float16), [Tensor.half], []),
     (functools.partial(_cast, torch.bfloat16), [Tensor.bfloat16], []),
+    (_contiguous, [Tensor.contiguous], []),
+    (_view_as, [Tensor.view_as], []),
+)
+
+RULES = OF_ANY_FORM | table_of(
+    (_relu, [F.relu, torch.relu, Tensor.relu], [torch.relu_, Tensor.relu_]),
+    (_tanh, [torch.tanh, Tensor.tanh], [torch.tanh_, Tensor.tanh_]),
+    (_sigmoid, [torch.sigmoid, Tensor.sigmoid], [torch.sigmoid_, Tensor.sigmoid_]),
+    (_silu, [F.silu], []),
+    (_gelu, [F.gelu], []),
+    (_leaky_relu, [F.leaky_relu], [F.leaky_relu_]),
+    (_dropout, [F.dropout], []),
+    (_linear, [F.linear], []),
+    (_add, *SUMS),
     (_getitem, [Tensor.__getitem__], []),
     (_narrow, [torch.narrow, Tensor.narrow], []),
     (_squeeze, [torch.squeeze, Tensor.squeeze], []),
-    (_contiguous, [Tensor.contiguous], []),
-    (_view_as, [Tensor.view_as], []),
-]
-
-RULES: dict[object, tuple[Rule, bool]] = {
-    function: (rule, is_in_place)
-    for rule, new, in_place in _TABLE
-    for functions, is_in_place in ((new, False), (in_place, True))
-    for function in functions
-}
-"""For each function: its rule, and whether it works in place."""
+)

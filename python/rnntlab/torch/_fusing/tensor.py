@@ -15,9 +15,11 @@ import torch
 from torch import Tensor
 
 from rnntlab.torch import _private
+from rnntlab.torch._fusing import frame_rules
 from rnntlab.torch._fusing.family import Anchor, Bridge, Family
+from rnntlab.torch._fusing.form import Frames
 from rnntlab.torch._fusing.recipe import Recipe, replay
-from rnntlab.torch._fusing.rules import RULES, Rule
+from rnntlab.torch._fusing.rules import RULES, Rule, Table
 
 _NO_MEMORY = "rnntlab: deferred logits have no memory. Pass logits.clone() to code that takes their address."
 
@@ -36,13 +38,16 @@ _HOOKS = {Tensor.register_hook, Tensor.retain_grad}
 _HISTORY = Tensor.grad_fn.__get__  # type: ignore[union-attr]
 _GRADIENT = Tensor.grad.__get__  # type: ignore[union-attr]
 
+FOREIGN_LOSSES: dict[object, Callable[..., Tensor | None]] = {}
+"""PyTorch's own losses, each with a function that fuses it or else returns None. ctc_losses.py fills this in."""
+
 _apply_anchor = _private.bare_apply(Anchor)
 
 
 class State:
     __slots__ = ("family", "history", "memory", "memory_history", "real", "recipe", "shape")
 
-    def __init__(self, recipe: Recipe, family: Family, memory: object) -> None:
+    def __init__(self, recipe: Recipe[Any], family: Family, memory: object) -> None:
         self.recipe, self.family, self.shape = recipe, family, torch.Size(recipe.shape)
         self.memory = memory
         """Tensors that would be views of each other have the same."""
@@ -78,7 +83,7 @@ class Deferred(Tensor):
         return _call_from_cpp(function, args, kwargs or {})
 
 
-def defer(recipe: Recipe, family: Family, memory: object = None) -> Deferred:
+def defer(recipe: Recipe[Any], family: Family, memory: object = None) -> Deferred:
     def make() -> Any:
         return _private.tensor_without_memory(Deferred, recipe.shape, family.device, recipe.dtype, _NO_MEMORY)
 
@@ -118,13 +123,19 @@ def _become(tensor: Deferred, other: Tensor) -> None:
     _private.swap_values(tensor, other)
 
 
+def _rules_for(tensor: Deferred) -> Table:
+    return frame_rules.RULES if isinstance(tensor._deferred.recipe.form, Frames) else RULES
+
+
 def follow(rule: Rule, is_in_place: bool, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
     """The result of a known function, or None if it has to be computed."""
     if not args or type(tensor := args[0]) is not Deferred or _private.is_transformed():
         return None
     state, family = tensor._deferred, tensor._deferred.family
     for own in args:
-        if type(own) is Deferred and not (own._deferred.family is family and is_intact(own)):
+        if type(own) is Deferred and not (
+            own._deferred.family is family and is_intact(own) and own.dtype.is_floating_point
+        ):
             return None
     if torch.is_grad_enabled() != family.has_gradient:
         # An autograd.Function that returns its input makes this call, and then gives the result a history.
@@ -230,11 +241,13 @@ def _call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> An
                 return first._deferred.recipe.hooks.append(args[1])
         if first is not None and function == _HISTORY and not _has_own_history(first):
             return first.grad_fn
-        if function in RULES:
-            rule, is_in_place = RULES[function]
+        if first is not None and function in (table := _rules_for(first)):
+            rule, is_in_place = table[function]
             result = follow(rule, is_in_place or bool(kwargs.get("inplace")), args, kwargs)
             if result is not None:
                 return result
+        if function in FOREIGN_LOSSES and (result := FOREIGN_LOSSES[function](*args, **kwargs)) is not None:
+            return result
         _note_watchers(function, args)
         cause = f"{_name_of(function)}()"
         stand_ins = [own for own in _private.tree_leaves((args, kwargs)) if type(own) is Deferred]

@@ -47,17 +47,16 @@ def _may_wait_for(tensor: Tensor) -> bool:
     return not (is_traced() or tensor.is_meta or is_capturing(tensor))
 
 
-def batch_of(
+def with_transcripts(
+    name: str,
+    last_axis: str,
     scores: Tensor,
     labels: Tensor,
     frame_lengths: Lengths,
     label_lengths: Lengths,
-    from_logits: bool,
-    blank: int,
     check: bool,
-    **options: Any,
-) -> Batch:
-    scores = as_scores(scores, (2, 3), "(T, N, V) or (T, V)")
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """`scores` has a row for each frame. It comes back with an axis of N, beside the padded labels and the lengths."""
     is_float = isinstance(labels, Tensor) and labels.is_floating_point()
     labels = as_integers(_whole(labels) if is_float else labels, "labels", scores)
     if scores.dim() == 2:
@@ -65,7 +64,8 @@ def batch_of(
     frames = as_integers(frame_lengths, "frame lengths", scores)
     if frames.numel() != scores.shape[1] and frames.numel() == scores.shape[0] > 1:
         raise InputError(
-            f"scores: expected shape (T, N, V) with N = {frames.numel()}, got {tuple(scores.shape)}; is it transposed?"
+            f"{name}: expected shape (T, N, {last_axis}) with N = {frames.numel()}, "
+            f"got {tuple(scores.shape)}; is it transposed?"
         )
     frames = as_lengths(frames, "frame lengths", scores, scores.shape[1])
     counts = as_lengths(label_lengths, "label lengths", scores, scores.shape[1])
@@ -85,5 +85,26 @@ def batch_of(
         counts = torch.where((counts > width) & (counts <= total), torch.zeros_like(counts) + width, counts)
     if labels.dim() != 2 or labels.shape[0] != scores.shape[1]:
         raise InputError(f"labels: expected shape ({scores.shape[1]}, longest) or (total,), got {tuple(labels.shape)}")
+    return scores, {"labels": labels, "frame_lengths": frames, "label_lengths": counts}
+
+
+def batch_of(
+    scores: Tensor,
+    labels: Tensor,
+    frame_lengths: Lengths,
+    label_lengths: Lengths,
+    from_logits: bool,
+    blank: int,
+    check: bool,
+    **options: Any,
+) -> Batch:
+    scores = as_scores(scores, (2, 3), "(T, N, V) or (T, V)")
+    scores, transcripts = with_transcripts("scores", "V", scores, labels, frame_lengths, label_lengths, check)
     options.update(input=as_input(from_logits), blank=as_blank(blank, scores.shape[-1]))
-    return Batch({"scores": scores, "labels": labels, "frame_lengths": frames, "label_lengths": counts}, options)
+    return Batch({"scores": scores, **transcripts}, options)
+
+
+def reduced_costs(of: Loss, batch: Batch, check: bool, reduction: str) -> Tensor:
+    """As in PyTorch, "mean" first divides each cost by its labels."""
+    divisors = batch.tensors["label_lengths"].clamp(min=1) if reduction == "mean" else None
+    return of.costs(batch, check, reduction, divisors=divisors)[0]

@@ -13,68 +13,20 @@ from rnntlab.torch._calling.arguments import (
     as_lengths,
     as_padded_labels,
     as_ranges,
-    as_type,
     common_type,
-    require_within_limits,
 )
 from rnntlab.torch._calling.calls import Calls
 from rnntlab.torch._calling.description import Batch, Description
 from rnntlab.torch._calling.loss import Loss
+from rnntlab.torch._ops import head
 
 ACTIVATIONS = ("relu", "tanh", "sigmoid", "gelu", "silu", "leaky_relu", "identity")
 
 
-def allows_tf32() -> bool:
-    """PyTorch 2.9 added fp32_precision, and refuses to read the older flag once that one has been set."""
-    matmul = torch.backends.cuda.matmul
-    return bool(matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32)
-
-
-_HAS_FP32_PRECISION = hasattr(torch.backends, "fp32_precision")
-
 loss = Loss(
-    Calls(Description.of("joiner"), settings=lambda: {"allow_tf32": allows_tf32()}),
+    Calls(Description.of("joiner"), settings=head.settings),
     variant={"topology": "modified"},
 )
-
-
-def _require_shape(name: str, tensor: Tensor, axes: str, wanted: tuple[int | None, ...], device: torch.device) -> None:
-    """Only the first size and the last may be known."""
-    shape, first, last = tensor.shape, wanted[0], wanted[-1]
-    fits = len(shape) == len(wanted) and tensor.numel() > 0
-    if not (fits and (first is None or shape[0] == first) and (last is None or shape[-1] == last)):
-        known = [f"{axis} = {size}" for axis, size in zip(axes, wanted, strict=True) if size is not None]
-        expected = f"({', '.join(axes)}) with {', '.join(known) or 'no empty axis'}"
-        raise InputError(f"{name}: expected shape {expected}, got {tuple(tensor.shape)}")
-    require_within_limits(name, tensor)
-    if not tensor.is_floating_point():
-        raise InputError(f"{name}: expected floats, got {tensor.dtype}")
-    if tensor.device != device:
-        raise InputError(f"{name}: expected it on {device}, where the encoder's states are, got {tensor.device}")
-
-
-def _in_one_type(
-    encoder: Tensor, predictor: Tensor, weight: Tensor, bias: Tensor, wanted: torch.dtype | None
-) -> dict[str, Tensor]:
-    """Float32 parameters stay as they are. The kernels round them, and so their gradients keep their precision."""
-    device = encoder.device.type
-    dtype = common_type(encoder, predictor)
-    # Autocast leaves float64 alone.
-    if wanted is None and device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
-        wanted = torch.get_autocast_dtype(device)
-    if wanted is not None:
-        dtype = wanted
-        weight = weight if weight.dtype in (torch.float32, torch.float64) else as_type(weight, dtype)
-    if dtype not in (torch.float32, torch.float16, torch.bfloat16):
-        raise InputError(f"encoder and predictor: expected float32, float16 or bfloat16, got {dtype}")
-    if weight.dtype not in (dtype, torch.float32):
-        raise InputError(f"weight: expected float32, or {dtype} as the states are, got {weight.dtype}")
-    return {
-        "encoder": as_type(encoder, dtype),
-        "predictor": as_type(predictor, dtype),
-        "weight": weight,
-        "bias": as_type(bias, weight.dtype),
-    }
 
 
 def _as_fraction(name: str, value: float) -> float:
@@ -107,13 +59,10 @@ def batch_of(
 ) -> Batch:
     """`dtype` is that of the products, which otherwise follows the states and autocast."""
     device = encoder.device
-    _require_shape("encoder", encoder, "NTH", (None, None, None), device)
+    head.require_shape("encoder", encoder, "NTH", (None, None, None), device)
     utterances, _, hidden_size = encoder.shape
-    _require_shape("predictor", predictor, "NUH", (utterances, None, hidden_size), device)
-    _require_shape("weight", weight, "VH", (None, hidden_size), device)
-    classes = weight.shape[0]
-    bias = weight.new_zeros(classes) if bias is None else bias
-    _require_shape("bias", bias, "V", (classes,), device)
+    head.require_shape("predictor", predictor, "NUH", (utterances, None, hidden_size), device)
+    bias, classes = head.checked_bias(weight, bias, encoder), weight.shape[0]
     if activation not in ACTIVATIONS:
         raise InputError(f"activation: expected one of {', '.join(ACTIVATIONS)}, got {activation!r}")
     tokens = classes - len(options.get("durations", ()))
@@ -125,7 +74,8 @@ def batch_of(
     if tolerance is not None:
         options["tolerance"] = _as_fraction("tolerance", tolerance)
 
-    tensors = _in_one_type(encoder, predictor, weight, bias, dtype)
+    states = {"encoder": encoder, "predictor": predictor}
+    tensors = head.in_one_type(states, common_type(encoder, predictor), weight, bias, dtype)
     tensors["labels"] = as_padded_labels(as_integers(labels, "labels", encoder), utterances, predictor.shape[1] - 1)
     tensors["frame_lengths"] = as_lengths(frame_lengths, "frame lengths", encoder, utterances)
     tensors["label_lengths"] = as_lengths(label_lengths, "label lengths", encoder, utterances)
