@@ -1,10 +1,12 @@
-"""Switches ESPnet's transducers to the fused joiner and loss."""
+"""Switches ESPnet's transducers and CTC heads to the fused losses."""
 
 import builtins
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
+
+import torch
 
 import rnntlab.k2
 from rnntlab._losses import InputError
@@ -46,18 +48,28 @@ def _our_criterion(model: Any) -> object:
     return stand_in_for(own, "espnet2")
 
 
-def use_fused_loss(model: ModuleT) -> ModuleT:
-    """Fuses the joint network of an ESPnet transducer with its exact or pruned loss, and returns the model.
+def _ctc_head(module: Any) -> torch.nn.Module | None:
+    """ESPnet's `CTC` is deferred whole, since its methods for decoding then stay as they are."""
+    if submodule(module, "ctc_lo") is not None and getattr(module, "ctc_type", None) == "builtin":
+        return cast(torch.nn.Module, module)
+    return submodule(module, "ctc_lin")
 
-    Neither warp-transducer nor k2 is needed. `rnntlab.torch.restore` undoes it.
+
+def use_fused_loss(model: ModuleT) -> ModuleT:
+    """Fuses the joint network of an ESPnet transducer with its exact or pruned loss, and any CTC head with its own.
+
+    It returns the model. Neither warp-transducer nor k2 is needed. `rnntlab.torch.restore` undoes it.
     """
     found: list[Any] = [
         own
         for own in modules_of(model)
         if hasattr(own, "criterion_transducer") and submodule(own, "joint_network") is not None
     ]
-    if not found:
-        raise InputError(f"found no ESPnet transducer in this {type(model).__name__}")
+    heads = [head for own in modules_of(model) if (head := _ctc_head(own)) is not None]
+    if not (found or heads):
+        raise InputError(f"found no ESPnet transducer or CTC head in this {type(model).__name__}")
+    for head in heads:
+        start_deferring(head)
     for transducer in found:
         start_deferring(transducer.joint_network)
         if getattr(transducer, "use_k2_pruned_loss", False):

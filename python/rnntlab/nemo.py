@@ -1,4 +1,4 @@
-"""NeMo's transducer losses, under its names and with its arguments, and a switch that fuses them with a model's joint.
+"""NeMo's transducer losses, under its names and with its arguments, and a switch that fuses a model with its losses.
 
 As there, FastEmit multiplies the reported cost by 1 + lambda, "sum" and "mean" give a tensor of one element, and any
 other reduction gives a cost for each utterance. NeMo's own wrapper sets `reduction` to None around each call.
@@ -140,17 +140,19 @@ class _FusingJoint(Extension):
 
 
 class _StaysSwitched(Extension):
-    """`change_vocabulary` builds a new joint and a new loss."""
+    """`change_vocabulary` builds a new joint or CTC decoder, and a new loss."""
 
     def __setattr__(self: Any, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if name in ("joint", "loss") and is_active(self):
+        if name in ("joint", "loss", "decoder", "ctc_decoder", "ctc_loss") and is_active(self):
             _switch(self)
 
 
 def _switch(model: Any) -> None:
     if _is_joint(joint := getattr(model, "joint", None)):
         start_deferring(joint, _FusingJoint)
+    if (head := _ctc_head(model)) is not None:
+        start_deferring(head)
     wrapper: Any = getattr(model, "loss", None)
     if (ours := stand_in_for(getattr(wrapper, "_loss", None))) is not None:
         replace(wrapper, "_loss", ours)
@@ -160,21 +162,30 @@ def _is_joint(module: object) -> TypeGuard[torch.nn.Module]:
     return isinstance(module, torch.nn.Module) and hasattr(module, "joint_after_projection")
 
 
+def _ctc_head(model: torch.nn.Module) -> torch.nn.Module | None:
+    """That of a CTC or a hybrid model."""
+    for decoder, loss in (("decoder", "loss"), ("ctc_decoder", "ctc_loss")):
+        if isinstance(submodule(model, loss), torch.nn.CTCLoss):
+            return submodule(model, decoder)
+    return None
+
+
 def use_fused_loss(model: ModuleT) -> ModuleT:
-    """Fuses the joint of a NeMo RNN-T, TDT or hybrid model with its loss, and returns the model.
+    """Fuses the joint and the CTC head of a NeMo RNN-T, TDT, CTC or hybrid model with their losses. Returns the model.
 
     It lasts through `change_vocabulary`. Saved files do not change, and `rnntlab.torch.restore` undoes it.
     """
     found: list[Any] = [
         own for own in modules_of(model) if _is_joint(submodule(own, "joint")) and submodule(own, "loss") is not None
     ]
-    if not found:
-        raise InputError(f"found no NeMo transducer in this {type(model).__name__}")
+    with_heads = [own for own in modules_of(model) if _ctc_head(own) is not None]
+    if not (found or with_heads):
+        raise InputError(f"found no NeMo transducer or CTC model in this {type(model).__name__}")
     for transducer in found:
         loss = getattr(transducer.loss, "_loss", transducer.loss)
         if not isinstance(loss, RNNTLossNumba) and stand_in_for(loss) is None:
             raise InputError(f"the model's loss is a {type(loss).__name__}, for which rnntlab has no stand-in")
-    for transducer in found:
-        _switch(transducer)
-        extend(transducer, _StaysSwitched)
+    for own in found + with_heads:
+        _switch(own)
+        extend(own, _StaysSwitched)
     return model

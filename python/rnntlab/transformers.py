@@ -1,4 +1,4 @@
-"""For transformers' transducers: its `tdt_loss`, and a switch to the fused joiner and loss."""
+"""For transformers' speech models: its `tdt_loss`, and a switch to the fused losses."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from rnntlab._losses import InputError
 from rnntlab.torch._calling.arguments import as_tensor
 from rnntlab.torch._fusing.extension import Extension, extend, is_active, replace
 from rnntlab.torch._fusing.modules import ModuleT, modules_of, start_deferring
-from rnntlab.torch._fusing.tensor import computed
+from rnntlab.torch._fusing.tensor import Deferred, computed
 from rnntlab.torch._private import submodule
 
 __all__ = ["tdt_loss", "use_fused_loss"]
@@ -97,10 +97,10 @@ def _finished(model: Any, output: Any) -> Any:
     if not is_active(model):
         return output
     if isinstance(output, dict) and "logits" in output:
-        if output.get("loss") is not None:
+        if output.get("loss") is not None and _are_large(output["logits"]):
             return type(output)(**{name: own for name, own in output.items() if name != "logits"})
         output["logits"] = computed(output["logits"], "a call without labels")
-    elif isinstance(output, tuple) and (logits := next((own for own in output if _has_cells(own)), None)) is not None:
+    elif isinstance(output, tuple) and (logits := next((own for own in output if _are_large(own)), None)) is not None:
         # A loss has at most one axis, and no other output has as few.
         if any(isinstance(own, Tensor) and own.dim() < 2 for own in output):
             return tuple(own for own in output if own is not logits)
@@ -108,8 +108,9 @@ def _finished(model: Any, output: Any) -> Any:
     return output
 
 
-def _has_cells(output: object) -> TypeGuard[Tensor]:
-    return isinstance(output, Tensor) and output.dim() == 4
+def _are_large(output: object) -> TypeGuard[Tensor]:
+    """A CTC head's logits are real without gradients, where a metric needs them."""
+    return type(output) is Deferred or (isinstance(output, Tensor) and output.dim() == 4)
 
 
 class _ReturnsNoLogitsWithALoss(Extension):
@@ -131,15 +132,25 @@ def _is_transducer(module: torch.nn.Module) -> bool:
     return submodule(module, "joint") is not None and hasattr(type(module), "loss_function")
 
 
-def use_fused_loss(model: ModuleT) -> ModuleT:
-    """Fuses the joint of a Parakeet or Nemotron transducer with its loss, and returns the model.
+def _ctc_head(module: torch.nn.Module) -> torch.nn.Module | None:
+    if not any(kind.__name__.endswith("ForCTC") for kind in type(module).__mro__):
+        return None
+    return submodule(module, "lm_head") or submodule(module, "ctc_head")
 
-    A call with labels then has no `logits` in its output. Other calls, generation and saved files do not change.
-    `rnntlab.torch.restore` undoes it.
+
+def use_fused_loss(model: ModuleT) -> ModuleT:
+    """Fuses the joint of a Parakeet or Nemotron transducer, or the head of a `*ForCTC` model, with its loss.
+
+    A call with labels then has no `logits` in its output, except that a CTC model's has them when gradients are off.
+    Other calls, generation and saved files do not change. It returns the model, and `rnntlab.torch.restore` undoes it.
     """
     found: list[Any] = list(filter(_is_transducer, modules_of(model)))
-    if not found:
-        raise InputError(f"found no transducer, such as a ParakeetForTDT, in this {type(model).__name__}")
+    heads = {own: head for own in modules_of(model) if (head := _ctc_head(own)) is not None}
+    if not (found or heads):
+        raise InputError(f"found no transducer or CTC model, such as a ParakeetForTDT, in this {type(model).__name__}")
+    for owner, head in heads.items():
+        start_deferring(head)
+        extend(owner, _ReturnsNoLogitsWithALoss)
     for transducer in found:
         start_deferring(transducer.joint)
         extend(transducer, _ReturnsNoLogitsWithALoss)

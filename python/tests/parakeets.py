@@ -1,4 +1,4 @@
-"""transformers' own transducers, built small."""
+"""transformers' own speech models, built small."""
 
 import torch
 import transformers
@@ -41,6 +41,24 @@ def tiny_transducer(name="ParakeetForTDT", device="cpu"):
         "labels": labels,
     }
     return getattr(transformers, name)(config).to(device), inputs
+
+
+def tiny_ctc_model(name, device="cpu"):
+    """Likewise, for ParakeetForCTC or a model that takes a waveform."""
+    if name == "ParakeetForCTC":
+        config = transformers.ParakeetCTCConfig(vocab_size=9, pad_token_id=8, encoder_config=dict(_ENCODER))
+        inputs = {
+            "input_features": torch.randn(2, 64, 16),
+            "attention_mask": torch.arange(64) < torch.tensor([[64], [41]]),
+        }
+    else:
+        sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+        convolutions = {"conv_dim": (8, 8), "conv_stride": (5, 4), "conv_kernel": (10, 4)}
+        config = getattr(transformers, name).config_class(vocab_size=9, **sizes, **convolutions)
+        inputs = {"input_values": torch.randn(2, 400)}
+    padding = 8 if name == "ParakeetForCTC" else -100
+    inputs["labels"] = torch.tensor([[1, 3, 3], [5, padding, padding]])
+    return getattr(transformers, name)(config).to(device).eval(), {key: own.to(device) for key, own in inputs.items()}
 
 
 def step_of(model, inputs):

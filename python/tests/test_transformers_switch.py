@@ -12,7 +12,7 @@ from rnntlab.torch import count_fused_losses, restore, rnnt_loss
 from rnntlab.transformers import use_fused_loss
 
 transformers = pytest.importorskip("transformers")
-from parakeets import step_of, tiny_transducer  # noqa: E402
+from parakeets import step_of, tiny_ctc_model, tiny_transducer  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error:rnntlab")
 
@@ -199,5 +199,26 @@ def test_the_trainer_trains_evaluates_and_saves(tmp_path):
 
 
 def test_a_model_with_nothing_to_switch_is_refused():
-    with pytest.raises(ValueError, match="found no transducer, such as a ParakeetForTDT, in this Linear"):
+    with pytest.raises(ValueError, match="found no transducer or CTC model, such as a ParakeetForTDT, in this Linear"):
         rnntlab.transformers.use_fused_loss(torch.nn.Linear(2, 2))
+
+
+@pytest.mark.parametrize("name", ["Wav2Vec2ForCTC", "HubertForCTC", "ParakeetForCTC"])
+def test_a_switched_ctc_model_has_its_own_loss_and_keeps_its_logits_for_metrics(device, name, monkeypatch):
+    # By default a convolution uses TF32, and Parakeet's fused head would not.
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model, inputs = tiny_ctc_model(name, device)
+    switched, wanted = assert_switch_changes_nothing(model, inputs), model(**inputs)
+    assert switched(**inputs).logits is None
+    assert_close(switched(**inputs, return_dict=False)[0], wanted.loss, 2e-3)
+    assert_close(switched(**without_labels(inputs)).logits, wanted.logits)
+    with torch.no_grad():
+        assert_close(switched(**inputs).to_tuple(), wanted.to_tuple())
+    assert_close(restore(switched)(**inputs).logits, wanted.logits)
+
+
+def test_lora_on_a_ctc_head_fuses():
+    peft = pytest.importorskip("peft")
+    model, inputs = tiny_ctc_model("Wav2Vec2ForCTC")
+    config = peft.LoraConfig(r=2, target_modules=["lm_head"], init_lora_weights=False)
+    assert_switch_changes_nothing(peft.get_peft_model(model, config), inputs)

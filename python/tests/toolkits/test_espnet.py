@@ -61,6 +61,24 @@ def test_the_exact_loss():
     assert restore(switched).criterion_transducer is None
 
 
+def test_the_ctc_head_of_a_model_that_is_no_transducer():
+    encoder = {"output_size": 16, "linear_units": 16, "num_blocks": 1}
+    config = {
+        "token_list": TOKENS,
+        "encoder": "transformer",
+        "encoder_conf": encoder,
+        "ctc_conf": {"dropout_rate": 0.1},
+    }
+    assert_switch_changes_nothing(built(ASRTask, config | {"model_conf": {"ctc_weight": 1.0}}), use_fused_loss, loss_of)
+
+
+def test_the_auxiliary_ctc_head_of_a_transducer():
+    model = built(ASRTransducerTask, transducer_config(False) | {"model_conf": {"auxiliary_ctc_weight": 0.3}})
+    assert (
+        count_fused_losses(assert_switch_changes_nothing(model, use_fused_loss, loss_of, as_plain=with_plain_loss)) == 2
+    )
+
+
 def test_the_pruned_loss_needs_no_k2(monkeypatch):
     def plain_loss_of(model):
         with monkeypatch.context() as patch:
@@ -89,7 +107,7 @@ def test_the_transducer_of_the_asr_task():
 
 
 def test_a_model_with_nothing_to_switch_is_refused():
-    with pytest.raises(ValueError, match="found no ESPnet transducer in this Linear"):
+    with pytest.raises(ValueError, match="found no ESPnet transducer or CTC head in this Linear"):
         use_fused_loss(torch.nn.Linear(2, 2))
 
 

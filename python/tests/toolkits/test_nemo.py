@@ -49,9 +49,11 @@ def tiny_model(kind="rnnt", slice_size=2, dropout=0.0, **more):
         **more,
     }
     seed()
-    if kind != "hybrid":
+    if kind in ("rnnt", "tdt"):
         return models.EncDecRNNTModel(OmegaConf.create(config))
     head = {"_target_": MODULES + "ConvASRDecoder", "feat_in": 16, "num_classes": 4, "vocabulary": LABELS}
+    if kind == "ctc":
+        return models.EncDecCTCModel(OmegaConf.create(config | {"decoder": head, "decoding": {"strategy": "greedy"}}))
     return models.EncDecHybridRNNTCTCModel(OmegaConf.create(config | {"aux_ctc": {"decoder": head}}))
 
 
@@ -105,6 +107,25 @@ def test_the_loss_and_the_gradients_are_nemos(kind, slice_size):
     assert_close(step(with_cpu_loss(switched), loss_of), step(model, loss_of), 1e-6)
 
 
+@pytest.mark.parametrize("kind", ["ctc", "hybrid"])
+def test_a_ctc_head_fuses_before_and_after_a_new_vocabulary(kind):
+    def ctc_loss_of(model):
+        outputs = model(input_signal=torch.randn(2, 4000), input_signal_length=torch.tensor([4000, 3000]))
+        log_probs = outputs[0] if kind == "ctc" else model.ctc_decoder(encoder_output=outputs[0])
+        transcripts = {"targets": torch.tensor([[1, 2, 2], [0, 3, 0]]), "target_lengths": torch.tensor([3, 2])}
+        return (model.loss if kind == "ctc" else model.ctc_loss)(
+            log_probs=log_probs, input_lengths=outputs[1], **transcripts
+        )
+
+    switched = use_fused_loss(tiny_model(kind))
+    assert_close(step(switched, ctc_loss_of), step(tiny_model(kind), ctc_loss_of), 2e-3)
+    assert count_fused_losses(switched) == 1
+    switched.change_vocabulary(list("abcdef "))
+    got = step(switched, ctc_loss_of)
+    assert count_fused_losses(switched) == 1
+    assert_close(got, step(restore(switched), ctc_loss_of), 2e-3)
+
+
 def test_dropout_fuses_and_a_joint_that_does_not_keeps_its_slices():
     model = use_fused_loss(Step(dropout=0.2))
     step(model, loss_of)
@@ -128,7 +149,7 @@ def test_a_new_vocabulary_stays_switched():
 
 def test_what_cannot_be_switched_is_refused():
     model = tiny_model()
-    with pytest.raises(ValueError, match="found no NeMo transducer in this ConformerEncoder"):
+    with pytest.raises(ValueError, match="found no NeMo transducer or CTC model in this ConformerEncoder"):
         use_fused_loss(model.encoder)
     model.loss._loss = torch.nn.Identity()
     with pytest.raises(ValueError, match="the model's loss is a Identity"):
