@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(rnntlab VERSION 0.1.0 LANGUAGES C CXX)
 
-set(RNNTLAB_CUDA AUTO CACHE STRING "Build the CUDA backends: ON, OFF, or AUTO where a toolkit is found")
+set(RNNTLAB_CUDA AUTO CACHE STRING "Build the CUDA backends: ON, OFF, AUTO where a toolkit is found, or pip for NVIDIA's wheels")
 option(RNNTLAB_NVTX "Mark cases, backends and phases with NVTX ranges" ON)
 set(RNNTLAB_HARNESS ON CACHE STRING "Build the rnntlab command: ON, OFF, or AUTO where its libraries are found")
 option(RNNTLAB_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

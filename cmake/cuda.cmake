@@ -4,6 +4,16 @@ if(NOT RNNTLAB_CUDA)
   return()
 endif()
 
+# The wheels put their libraries in lib/, where nvcc does not look, and have no libcudart.so for CMake to find.
+if(RNNTLAB_CUDA STREQUAL "pip")
+  execute_process(COMMAND_ERROR_IS_FATAL ANY OUTPUT_VARIABLE CUDAToolkit_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
+    COMMAND ${Python_EXECUTABLE} -c
+      "from importlib.metadata import distribution; print(distribution('nvidia-cuda-nvcc').locate_file('nvidia/cu13'))")
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_ROOT}/bin/nvcc)
+  set(CMAKE_CUDA_FLAGS_INIT -L${CUDAToolkit_ROOT}/lib)
+  set(CUDA_CUDART ${CUDAToolkit_ROOT}/lib/libcudart.so.13 CACHE FILEPATH "The CUDA runtime")
+endif()
+
 # NVIDIA's installers leave nvcc off the PATH.
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   find_program(RNNTLAB_NVCC nvcc PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
@@ -20,12 +30,16 @@ if(NOT CUDAToolkit_FOUND)
     message(WARNING "The CUDA toolkit is older than 12.0, or incomplete: building for the CPU alone")
     return()
   endif()
-  message(FATAL_ERROR "RNNTLAB_CUDA is ON, but no CUDA toolkit of version 12.0 or later was found")
+  message(FATAL_ERROR "RNNTLAB_CUDA is ${RNNTLAB_CUDA}, but no CUDA toolkit of version 12.0 or later was found")
 endif()
 
-# sm_86 and sm_89 run the sm_80 code, and newer cards compile the sm_90 PTX.
+# sm_86 and sm_89 run the sm_80 code. A card with no code of its own compiles the sm_90 PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU architectures to build for")
+  set(architectures 75-real 80-real 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100-real 120-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to build for")
 endif()
 enable_language(CUDA)
 set(RNNTLAB_HAS_CUDA ON)
