@@ -40,6 +40,7 @@ Call::Call(const OperationInfo& operation, std::string_view layout)
       tensors_(operation.tensors.size()),
       options_(operation.options.size()) {
   for (std::size_t i = 0; i < options_.size(); ++i) options_[i] = operation.options[i].default_value;
+  for (const OptionInfo& option : operation.alignment_options) options_.push_back(option.default_value);
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
     const Elements elements = operation.tensors[i].elements;
     if (elements == Elements::kIndices || elements == Elements::kInt32) tensors_[i].type = DataType::kInt32;
@@ -59,9 +60,14 @@ void Call::set_size(std::string_view name, std::int64_t value) {
   sizes_[require_named(*operation_, operation_->sizes, "size", name)] = value;
 }
 
-double Call::option(std::string_view name) const {
-  return options_[require_named(*operation_, operation_->options, "option", name)];
+std::pair<const OptionInfo&, int> Call::find_option(std::string_view name) const {
+  if (const int index = index_named(operation_->alignment_options, name); index >= 0)
+    return {operation_->alignment_options[index], static_cast<int>(operation_->options.size()) + index};
+  const int index = require_named(*operation_, operation_->options, "option", name);
+  return {operation_->options[index], index};
 }
+
+double Call::option(std::string_view name) const { return options_[find_option(name).second]; }
 
 const std::string& Call::choice(std::string_view name) const {
   const int index = require_named(*operation_, operation_->options, "option", name);
@@ -77,11 +83,12 @@ void Call::set_option(std::string_view name, double value) {
     require(is_whole, "a whole number");
     return set_size(name, static_cast<std::int64_t>(value));
   }
-  const int index = require_named(*operation_, operation_->options, "option", name);
-  switch (operation_->options[index].type) {
+  const auto [option, index] = find_option(name);
+  switch (option.type) {
     case OptionType::kFlag: require(value == 0 || value == 1, "0 or 1"); break;
     case OptionType::kInteger: require(is_whole, "a whole number"); break;
     case OptionType::kAmount: require(value >= 0 && value <= FLT_MAX, "a finite number, 0 or more"); break;
+    case OptionType::kLogProb: require(value <= 0 && value >= -FLT_MAX, "a finite number, 0 or less"); break;
     case OptionType::kChoice: require(false, "the name of a choice"); break;
     case OptionType::kList: require(value == 0, "a list of whole numbers"); lists_.erase(index);
   }

@@ -51,7 +51,9 @@ class RNNTLAB_API Call {
   std::int64_t size(std::string_view name) const;
   void set_size(std::string_view name, std::int64_t value);
 
-  bool has_option(std::string_view name) const { return index_named(operation_->options, name) >= 0; }
+  bool has_option(std::string_view name) const {
+    return index_named(operation_->options, name) >= 0 || index_named(operation_->alignment_options, name) >= 0;
+  }
   double option(std::string_view name) const;
   /// The name of a choice's value.
   const std::string& choice(std::string_view name) const;
@@ -100,13 +102,16 @@ class RNNTLAB_API Call {
   PhaseObserver* observer = nullptr;
 
  private:
+  /// Its description, and its place in `options_`.
+  std::pair<const OptionInfo&, int> find_option(std::string_view name) const;
+
   static constexpr std::int64_t kUnset = INT64_MIN;
 
   const OperationInfo* operation_;
   const LayoutInfo* layout_;
   std::vector<std::int64_t> sizes_;
   std::vector<Tensor> tensors_;
-  std::vector<double> options_;
+  std::vector<double> options_;                     ///< Those of an alignment come last.
   std::map<int, std::vector<std::int64_t>> lists_;  ///< By the option's place.
 };
 

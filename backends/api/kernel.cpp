@@ -122,6 +122,10 @@ Status check_pass(const KernelInfo& kernel, const Call& call, Pass pass) {
   if ((pass == Pass::kForward || pass == Pass::kBackward) && !kernel.has(kForwardBackward)) {
     return lacking("does not run forward and backward apart");
   }
+  for (const OptionInfo& option : call.operation().alignment_options) {
+    if (pass != Pass::kAlign && call.option(option.name) != option.default_value)
+      return invalid(option.name, "an alignment to take it", "a loss");
+  }
   if ((pass == Pass::kBackward || pass == Pass::kBoth) && !call.wants_gradients()) {
     return invalid("gradient", "a buffer for at least one tensor's", "none");
   }

@@ -8,6 +8,10 @@
 
 namespace rnntlab::api {
 
+/// What a build without CUDA says to any call that needs it.
+constexpr const char* kNoCuda =
+    "this build has no CUDA. For one that has, run RNNTLAB_CUDA=pip pip install '.[torch]' in a clone of rnntlab";
+
 enum class Pass {
   kCosts,     ///< Costs alone. It leaves nothing for a backward.
   kForward,   ///< Costs, and in the workspace whatever a backward needs.

@@ -92,9 +92,10 @@ struct LayoutInfo {
 enum class OptionType {
   kFlag,
   kInteger,
-  kAmount,  ///< A finite real number, 0 or more.
-  kChoice,  ///< Its value is a place in `choices`.
-  kList     ///< Whole numbers, none by default. Its value is how many there are.
+  kAmount,   ///< A finite real number, 0 or more.
+  kLogProb,  ///< A finite real number, 0 or less.
+  kChoice,   ///< Its value is a place in `choices`.
+  kList      ///< Whole numbers, none by default. Its value is how many there are.
 };
 
 struct OptionInfo {
@@ -115,6 +116,9 @@ class RNNTLAB_API OperationInfo {
   std::vector<TensorInfo> tensors;
   std::vector<LayoutInfo> layouts;
   std::vector<OptionInfo> options;
+  /// Numbers that only an alignment takes. They are no part of a case, and no plugin sees them.
+  std::vector<OptionInfo> alignment_options;
+
   /// The fewest frames that an utterance may have. It is 0 if the operation has an empty path.
   int fewest_frames = 1;
 

@@ -40,12 +40,11 @@ const Registry& registry() {
 class Absent final : public Kernel {
  public:
   using Kernel::Kernel;
-  Status availability() const override { return {StatusCode::kUnavailable, kReason}; }
+  Status availability() const override { return {StatusCode::kUnavailable, kNoCuda}; }
   std::size_t workspace_bytes(const Call& /*call*/, Pass /*pass*/) const override { return 0; }
-  void execute(const Call& /*call*/, Pass /*pass*/) const override { throw std::logic_error(kReason); }
+  void execute(const Call& /*call*/, Pass /*pass*/) const override { throw std::logic_error(kNoCuda); }
 
  private:
-  static constexpr const char* kReason = "this build has no CUDA: no toolkit was found, or RNNTLAB_CUDA was OFF";
 };
 
 }  // namespace

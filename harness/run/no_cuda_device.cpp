@@ -4,9 +4,9 @@
 
 namespace rnntlab::harness {
 
-Device& cuda_device() { throw UsageError("this build has no CUDA"); }
+Device& cuda_device() { throw UsageError("{}", api::kNoCuda); }
 
-void select_cuda_device(int index) { throw UsageError("--device {}: this build has no CUDA", index); }
+void select_cuda_device(int index) { throw UsageError("--device {}: {}", index, api::kNoCuda); }
 
 std::string cuda_runtime_version() { return ""; }
 

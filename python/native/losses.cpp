@@ -66,6 +66,7 @@ nb::object default_of(const api::OptionInfo& option) {
   switch (option.type) {
     case api::OptionType::kFlag: return nb::bool_(whole != 0);
     case api::OptionType::kInteger: return nb::int_(whole);
+    case api::OptionType::kLogProb:
     case api::OptionType::kAmount: return nb::float_(option.default_value);
     case api::OptionType::kList: return nb::tuple();
     default: return nb::cast(option.choices.at(whole));
@@ -93,6 +94,9 @@ nb::dict describe(std::string_view name) {
   nb::dict defaults;
   defaults["layout"] = operation.layouts.front().name;
   for (const api::OptionInfo& option : operation.options) defaults[option.name.c_str()] = default_of(option);
+  nb::dict alignment_defaults;
+  for (const api::OptionInfo& option : operation.alignment_options)
+    alignment_defaults[option.name.c_str()] = default_of(option);
   nb::dict shapes;
   for (const api::LayoutInfo& layout : operation.layouts)
     shapes[layout.name.c_str()] = describe_shapes(operation, layout);
@@ -102,6 +106,7 @@ nb::dict describe(std::string_view name) {
   fields["reports"] = reports;
   fields["alignment"] = alignment;
   fields["defaults"] = defaults;
+  fields["alignment_defaults"] = alignment_defaults;
   fields["shapes"] = shapes;
   fields["fewest_frames"] = operation.fewest_frames;
   return fields;
