@@ -60,6 +60,7 @@ class BatchIndex {
         row_width_(static_cast<int>(problem.row_width())),
         tokens_(row_width_ - changes.duration_columns),
         big_blanks_(changes.big_blanks),
+        wildcard_(changes.wildcard),
         blank_(is_gathered(problem.layout) ? 0 : static_cast<int>(problem.blank)),
         packed_(is_packed(problem.layout)),
         gathered_(is_gathered(problem.layout)),
@@ -117,7 +118,8 @@ class BatchIndex {
     if (u >= utterance.columns - 1) return kNoLabel;
     if (gathered_) return 1;
     const std::int64_t label = labels_[utterance.first_label() + u];
-    return is_legal_label(label, tokens_, blank_, big_blanks_) ? static_cast<int>(label) : kNoLabel;
+    return is_legal_label(label, tokens_, blank_, big_blanks_) || label == wildcard_ ? static_cast<int>(label)
+                                                                                     : kNoLabel;
   }
 
   RNNTLAB_HOST_DEVICE bool has_bad_label(const Utterance& utterance, int u) const {
@@ -164,6 +166,7 @@ class BatchIndex {
   int row_width_;
   int tokens_;
   int big_blanks_;
+  int wildcard_;
   int blank_;
   bool packed_;
   bool gathered_;

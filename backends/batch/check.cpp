@@ -21,7 +21,8 @@ FlagFaults step_of(const api::Call& call, int* flag) {
   const auto width = static_cast<int>(size_if_any("R"));
   return {{problem,
            nullptr,
-           {call.operation().fewest_frames, count_if_any("durations"), count_if_any("big_blank_durations")}},
+           {call.operation().fewest_frames, count_if_any("durations"), count_if_any("big_blank_durations"),
+            call.has_option("wildcard") ? static_cast<int>(call.option("wildcard")) : core::kNoLabel}},
           {width > 0 ? call.tensor("ranges").indices() : IndexArray{}, width},
           flag};
 }

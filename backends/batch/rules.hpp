@@ -21,6 +21,7 @@ struct RuleChanges {
   int fewest_frames = 1;  ///< 0 for a lattice that has an empty path.
   int duration_columns = 0;
   int big_blanks = 0;
+  int wildcard = kNoLabel;  ///< One more legal label, past the tokens.
 };
 
 }  // namespace rnntlab::core

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "api/kernel.hpp"
 #include "gpu/steps/on_cpu.hpp"
 
 #ifdef RNNTLAB_HAS_CUDA
@@ -19,7 +20,7 @@ void for_each_on(DeviceKind device, std::int64_t count, const Step& step, [[mayb
   if (const Status status = cuda::device_availability(); !status.ok()) throw std::runtime_error(status.message);
   run_on_gpu(step, count, stream);
 #else
-  throw std::runtime_error("this build has no CUDA");
+  throw std::runtime_error(api::kNoCuda);
 #endif
 }
 

@@ -44,6 +44,7 @@ struct CtcStreamOptions {
   void* workspace = nullptr;                  ///< On the device, and untouched by the caller until `finish` has run.
   std::size_t workspace_bytes = 0;
   void* stream = nullptr;
+  Wildcard wildcard = {};  ///< With a column map, its label must lie past the map's ids.
 };
 
 /// More about a best path than where its labels start. Each is optional, but the others need `ends`. Without a path

@@ -17,6 +17,14 @@ constexpr std::size_t size_of(ElementType type) { return type == ElementType::kF
 /// The most that N, T, U or V may be, each by itself. Their products are 64-bit.
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 28;
 
+/// A label of a CTC alignment that is no class. It matches any frame, as one more column of log-probs would.
+struct Wildcard {
+  static constexpr std::int32_t kNone = -1;
+
+  std::int32_t label = kNone;  ///< It must lie past the classes.
+  float log_prob = 0;
+};
+
 /// Where best paths are written, on the backend's device. Of two equally good paths, the earlier to emit wins.
 struct Alignment {
   /// Shaped like the labels: the frame at which each is first emitted. -1 in padding, and where there is no path.

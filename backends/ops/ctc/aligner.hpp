@@ -1,7 +1,12 @@
 #pragma once
 
+#include "batch/input_status.hpp"
 #include "lattice/alignment_writer.hpp"
 #include "ops/ctc/spans.hpp"
+
+#ifdef __CUDACC__
+#include "gpu/ptx/memory.cuh"
+#endif
 
 // CTC's best path, forward only and a run of frames at a time, so that a batch and a stream take the same steps. It
 // keeps two bits for each frame and column, and no scores.
@@ -38,6 +43,11 @@ RNNTLAB_HOST_DEVICE Merged<BestAndSum> merge(BestAndSum first, BestAndSum second
 RNNTLAB_HOST_DEVICE LogScore best_of(LogScore x) { return x; }
 RNNTLAB_HOST_DEVICE LogScore best_of(BestAndSum x) { return x.best; }
 
+/// A row that is all masked has no normaliser. Only a wildcard can cross it.
+RNNTLAB_HOST_DEVICE double log_of_rest(Normaliser normaliser) {
+  return normaliser.inverse_sum == 0 ? 0 : log(static_cast<double>(normaliser.inverse_sum));
+}
+
 /// The rest of a normaliser is the same on every path, and is added once at the end.
 template <class Value>
 RNNTLAB_HOST_DEVICE Value path_value(float score, Normaliser normaliser) {
@@ -48,24 +58,38 @@ RNNTLAB_HOST_DEVICE Value path_value(float score, Normaliser normaliser) {
   }
 }
 
+/// A wildcard's log-prob needs no normaliser, so here it makes up for the rest of one.
+template <class Value>
+RNNTLAB_HOST_DEVICE Value wildcard_value(float log_prob, Normaliser normaliser) {
+  const Value own = path_value<Value>(log_prob, no_normaliser());
+  const LogScore best = best_of(own) * LogScore{-log_of_rest(normaliser)};
+  if constexpr (std::is_same_v<Value, LogScore>) {
+    return best;
+  } else {
+    return {best, own.sum};
+  }
+}
+
 /// The state of some utterances' alignments. Value is LogScore or BestAndSum.
 template <class Value>
 struct CtcAligner {
-  Normaliser* normalisers;      ///< (N,T); null for log-probs.
-  ArcPair<Value>* states;       ///< (N,U), after the frames so far.
-  CtcDecisions* decisions;      ///< (N, chunks, U)
-  PerStep<Value>* strip_halos;  ///< (N, chunks)
-  bool* have_paths;             ///< (N)
+  Normaliser* normalisers;       ///< (N,T); null for log-probs.
+  ArcPair<Value>* states;        ///< (N,U), after the frames so far.
+  CtcDecisions* decisions;       ///< (N, chunks, U)
+  ArcPair<Value>* spare_states;  ///< CUDA: (N,U)
+  Value* halos;                  ///< CPU: (N,T)
+  bool* have_paths;              ///< (N)
   std::int64_t frames;
   std::int64_t columns;
   std::int64_t chunks;
 
-  CtcAligner(const CtcProblem& problem, Arena& arena)
+  CtcAligner(const CtcProblem& problem, DeviceKind device, Arena& arena)
       : frames(problem.frames), columns(problem.columns), chunks(problem.frames / kChunkSteps + 1) {
     normalisers = problem.input == InputKind::kLogits ? arena.take<Normaliser>(problem.utterances * frames) : nullptr;
     states = arena.take<ArcPair<Value>>(problem.utterances * columns);
     decisions = arena.take<CtcDecisions>(problem.utterances * chunks * columns);
-    strip_halos = arena.take<PerStep<Value>>(problem.utterances * chunks);
+    spare_states = arena.take<ArcPair<Value>>(device == DeviceKind::kCuda ? problem.utterances * columns : 0);
+    halos = arena.take<Value>(device == DeviceKind::kCpu ? problem.utterances * frames : 0);
     have_paths = arena.take<bool>(problem.utterances);
   }
 
@@ -77,6 +101,16 @@ struct CtcAligner {
     return decisions[(n * chunks + chunk) * columns + u];
   }
 
+  /// The trace goes back by at most a column in each frame, so it is known roughly where it will be a few chunks on.
+  RNNTLAB_HOST_DEVICE void prefetch_decisions([[maybe_unused]] std::int64_t n, [[maybe_unused]] int chunk,
+                                              [[maybe_unused]] int u) const {
+#ifdef __CUDA_ARCH__
+    constexpr int kChunksAhead = 4;
+    for (int back = 0; back <= kChunksAhead * kChunkSteps; back += kChunksAhead * kChunkSteps)
+      cuda::prefetch_to_l2(&decisions_at(n, max(chunk - kChunksAhead, 0), max(u - back, 0)));
+#endif
+  }
+
   RNNTLAB_HOST_DEVICE static CtcDecisions decided(const CtcStep<Value>& step, int t) {
     const unsigned bits =
         (second_won(step.into_blank) ? 1U : 0U) | (second_won(step.into_label) ? 1U << kChunkSteps : 0U);
@@ -84,22 +118,27 @@ struct CtcAligner {
   }
 };
 
-/// `log_normalisers` is the sum of log(inverse_sum) over the utterance's frames. The frames and the ends must already
-/// hold -1.
-template <class Value>
+/// A step for each utterance. The frames and the ends must already hold -1.
+template <class Value, class Lanes>
 RNNTLAB_HOST_DEVICE void trace_ctc(const BatchIndex& batch, const CtcAligner<Value>& aligner,
-                                   const Utterance& utterance, double log_normalisers, const AlignmentWriter& writer,
-                                   const CostWriter& costs) {
+                                   const Utterance& utterance, const AlignmentWriter& writer, const CostWriter& costs,
+                                   const Lanes& lanes) {
   const std::int64_t n = utterance.index;
   // A stream that was given no frames has never written its states.
   const auto states = [&](int u) {
     return utterance.frames == 0 ? ctc_start<Value>(u) : aligner.states[n * aligner.columns + u];
   };
-  const bool bad_label = batch.has_bad_label(utterance);
+  const bool bad_label = input_status(batch, {}, utterance, lanes) == UtteranceStatus::kBadLabel;
   bool bad_score = false;
-  for (int u = 0; u < utterance.columns; ++u) {
+  for (int u = lanes.index; u < utterance.columns; u += Lanes::kCount)
     bad_score |= is_nan(best_of(states(u).blank)) || is_nan(best_of(states(u).label));
-  }
+  bad_score = any_lane(lanes, bad_score);
+  double log_normalisers = 0;
+  for (int t = lanes.index; aligner.normalisers != nullptr && t < utterance.frames; t += Lanes::kCount)
+    log_normalisers += log_of_rest(aligner.normaliser(n, t));
+  log_normalisers = lanes.reduce(log_normalisers, Plus{});
+  if (lanes.index != 0) return;
+
   int u = utterance.columns - 1;
   const Merged<Value> end = merge(u < 0 ? zero<Value>() : states(u).blank, u > 0 ? states(u - 1).label : zero<Value>());
   const LogScore best = bad_score ? LogScore{NAN} : best_of(end.sum) * LogScore{log_normalisers};
@@ -115,6 +154,7 @@ RNNTLAB_HOST_DEVICE void trace_ctc(const BatchIndex& batch, const CtcAligner<Val
   if (in_label) --u;
   int ended = kNoLabel;  // The column whose label the trace last met.
   for (int t = utterance.frames - 1; t >= 0 && (u > 0 || in_label); --t) {
+    if (t % kChunkSteps == 0) aligner.prefetch_decisions(n, t / kChunkSteps, u);
     const unsigned bits = aligner.decisions_at(n, t / kChunkSteps, u) >> (t % kChunkSteps);
     if (in_label && writer.ends != nullptr && ended != u) writer.ends[utterance.first_label() + u] = t + 1;
     if (in_label) ended = u;
@@ -143,11 +183,11 @@ struct CtcAlignerSteps {
 CtcAlignerSteps<BestAndSum> cpu_stream_steps();
 CtcAlignerSteps<BestAndSum> cuda_stream_steps();
 
-inline void align_ctc(const CtcAlignerSteps<LogScore>& steps, const CtcProblem& problem) {
+inline void align_ctc(const CtcAlignerSteps<LogScore>& steps, const CtcProblem& problem, DeviceKind device) {
   if (const Status status = check_spans(problem.spans, problem.columns > 1); !status.ok())
     throw api::BadArgument(status.message);
   Arena arena(problem.workspace);
-  const CtcAligner<LogScore> aligner(problem, arena);
+  const CtcAligner<LogScore> aligner(problem, device, arena);
   const BatchIndex batch = ctc_batch_index(problem);
   steps.advance(batch, aligner, FrameRun::of(problem), problem.stream);
   steps.finish(batch, aligner, {problem.alignment, problem.statuses, problem.spans.ends}, {}, problem.stream);

@@ -9,7 +9,8 @@ namespace rnntlab::core {
 namespace {
 
 Status check(const api::Call& call) {
-  return first_failure({check_whole_lattices(call), check_blank(call), check_ctc_strides(call, "scores", "V")});
+  return first_failure({check_whole_lattices(call), check_blank(call), check_ctc_strides(call, "scores", "V"),
+                        check_wildcard(call.option("wildcard"), call.size("V"))});
 }
 
 const api::OperationInfo& describe() {
@@ -30,6 +31,8 @@ const api::OperationInfo& describe() {
                                                     {{"norm_by_times", api::OptionType::kFlag}},
                                                     {detail("ends", kInt32), detail("confidences", kFloat32),
                                                      detail("path", kInt32), detail("frame_scores", kFloat32)});
+    info.alignment_options = {{"wildcard", api::OptionType::kInteger, Wildcard::kNone},
+                              {"wildcard_log_prob", api::OptionType::kLogProb}};
     info.fewest_frames = kFewestCtcFrames;
     info.check = check;
     return info;
@@ -40,7 +43,7 @@ const api::OperationInfo& describe() {
 Count workspace_size(DeviceKind device, const CtcProblem& problem, api::Pass pass) {
   Arena arena(nullptr);
   if (pass == api::Pass::kAlign) {
-    static_cast<void>(CtcAligner<LogScore>(problem, arena));
+    static_cast<void>(CtcAligner<LogScore>(problem, device, arena));
   } else {
     static_cast<void>(CtcWorkspace(problem, device, arena));
   }
@@ -64,6 +67,8 @@ void run_ctc([[maybe_unused]] DeviceKind device, const CtcProblem& problem, api:
 CtcProblem decode_ctc_call(const api::Call& call, api::Pass pass) {
   CtcProblem problem{decode_lattice_call(call, pass), ctc_rows_of(call, "scores"), call.option("norm_by_times") != 0};
   if (pass != api::Pass::kAlign) return problem;
+  problem.wildcard = {static_cast<std::int32_t>(call.option("wildcard")),
+                      static_cast<float>(call.option("wildcard_log_prob"))};
   problem.spans.ends = static_cast<std::int32_t*>(call.tensor("ends").data);
   problem.spans.confidences = static_cast<float*>(call.tensor("confidences").data);
   problem.spans.path = static_cast<std::int32_t*>(call.tensor("path").data);
@@ -80,6 +85,13 @@ Status check_ctc_strides(const api::Call& call, std::string_view tensor, std::st
   const std::int64_t stride = call.strides(api::index_named(call.operation().tensors, tensor))[2];
   if (call.size(width) > 1 && stride != 1) return invalid(tensor, fmt::format("a stride of 1 along {}", width), stride);
   return check_ctc_rows(ctc_rows_of(call, tensor), call.size("N"), call.size("T"), call.size(width));
+}
+
+Status check_wildcard(double label, std::int64_t first_free) {
+  if (label == Wildcard::kNone ||
+      (label >= static_cast<double>(first_free) && label <= static_cast<double>(kMaxExtent)))
+    return {};
+  return invalid("wildcard", fmt::format("a label that is no class, from {} to {}", first_free, kMaxExtent), label);
 }
 
 Status check_spans(const TokenSpans& spans, bool has_labels) {

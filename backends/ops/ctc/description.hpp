@@ -23,6 +23,7 @@ struct CtcProblem : LatticeProblem {
   CtcRows rows{};
   bool norm_by_times = false;
   TokenSpans spans = {};
+  Wildcard wildcard = {};
 };
 
 CtcProblem decode_ctc_call(const api::Call& call, api::Pass pass);
@@ -33,6 +34,9 @@ inline bool wants_more_than_ends(const TokenSpans& spans) {
 }
 
 Status check_spans(const TokenSpans& spans, bool has_labels);
+
+/// `first_free` is the lowest label that is no class.
+Status check_wildcard(double label, std::int64_t first_free);
 
 /// Two rows of a gradient must not overlap: one axis has to step over the whole of the other.
 Status check_ctc_rows(CtcRows rows, std::int64_t utterances, std::int64_t frames, std::int64_t classes);

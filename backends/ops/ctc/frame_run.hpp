@@ -5,6 +5,9 @@
 
 namespace rnntlab::core {
 
+/// Stands for the column of a wildcard, which has none.
+constexpr int kWildcardColumn = -2;
+
 /// Frames [begin, end) of each utterance, as far as it has them. Row 0 of `scores` is frame `begin`.
 struct FrameRun {
   const void* scores;
@@ -15,6 +18,7 @@ struct FrameRun {
   int end;
   /// The column of each label slot and, last, of the blank. Null if they are the labels themselves.
   const std::int32_t* mapped;
+  Wildcard wildcard;
 
   static FrameRun of(const CtcProblem& problem) {
     return {problem.scores,
@@ -23,16 +27,25 @@ struct FrameRun {
             static_cast<int>(problem.classes),
             0,
             static_cast<int>(problem.frames),
-            nullptr};
+            nullptr,
+            problem.wildcard};
   }
 
   RNNTLAB_HOST_DEVICE int column(const BatchIndex& batch, const Utterance& utterance, int slot) const {
-    return mapped != nullptr ? mapped[slot] : ctc_class(batch, utterance, slot);
+    if (mapped != nullptr) return mapped[slot];
+    const int own = ctc_class(batch, utterance, slot);
+    return own >= width ? kWildcardColumn : own;
   }
 
   template <class Element>
   RNNTLAB_HOST_DEVICE const Element* row(std::int64_t n, int t) const {
     return static_cast<const Element*>(scores) + rows.start(n, t - begin);
+  }
+
+  /// Where there is no column, it gives the score of a label that matches nothing.
+  template <class Element>
+  RNNTLAB_HOST_DEVICE float score(std::int64_t n, int t, int column) const {
+    return column < 0 ? -INFINITY : static_cast<float>(row<Element>(n, t)[column]);
   }
 };
 

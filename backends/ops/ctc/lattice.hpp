@@ -11,7 +11,9 @@
 // of an utterance is computed by the same code as the first, as its mirror image.
 namespace rnntlab::core {
 
-inline BatchIndex ctc_batch_index(const CtcProblem& problem) { return {problem, nullptr, {kFewestCtcFrames}}; }
+inline BatchIndex ctc_batch_index(const CtcProblem& problem) {
+  return {problem, nullptr, {.fewest_frames = kFewestCtcFrames, .wildcard = problem.wildcard.label}};
+}
 
 template <class Value>
 struct CtcStep {

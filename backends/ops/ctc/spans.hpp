@@ -23,7 +23,9 @@ struct TracedPaths {
 
   /// Of the label in `slot` or, in the last slot, of the blank.
   RNNTLAB_HOST_DEVICE double log_prob(const Utterance& utterance, int t, int slot) const {
-    const auto score = static_cast<float>(run.row<Element>(utterance.index, t)[run.column(batch, utterance, slot)]);
+    const int column = run.column(batch, utterance, slot);
+    if (column == kWildcardColumn) return run.wildcard.log_prob;
+    const float score = run.score<Element>(utterance.index, t, column);
     return ToLogScore{notes.normalisers == nullptr ? no_normaliser()
                                                    : notes.normalisers[utterance.index * notes.frames + t]}(score)
         .value;
@@ -106,7 +108,7 @@ struct KeepScore {
   RNNTLAB_HOST_DEVICE void operator()(std::int64_t item) const {
     const int t = run.begin + static_cast<int>(item / kept.ids);
     kept.scores[std::int64_t{run.begin} * kept.ids + item] =
-        static_cast<float>(run.row<Element>(0, t)[run.mapped[kept.first_slots[item % kept.ids]]]);
+        run.score<Element>(0, t, run.mapped[kept.first_slots[item % kept.ids]]);
   }
 };
 

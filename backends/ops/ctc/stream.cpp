@@ -57,7 +57,7 @@ struct Arrays {
   Arrays(const CtcStreamOptions& options, bool keeps_scores, void* memory)
       : problem(describe(options)),
         arena(memory),
-        aligner(problem, arena),
+        aligner(problem, options.device, arena),
         lengths(arena.take<std::int32_t>(2)),
         labels(arena.take<std::int32_t>(problem.columns)),
         columns(arena.take<std::int32_t>(problem.columns)),
@@ -78,6 +78,7 @@ struct Arrays {
     problem.columns = std::ssize(options.labels) + 1;
     problem.classes = kMaxExtent;  // Ids are checked against each chunk, on the host.
     problem.blank = options.blank;
+    problem.wildcard = options.wildcard;
     return problem;
   }
 };
@@ -90,10 +91,13 @@ Status check_sizes(const CtcStreamOptions& options) {
 Status check_labels(const CtcStreamOptions& options) {
   for (std::size_t u = 0; u < options.labels.size(); ++u) {
     const std::int32_t label = options.labels[u];
-    if (core::is_legal_label(label, kMaxExtent, options.blank)) continue;
+    if (core::is_legal_label(label, kMaxExtent + 1, options.blank)) continue;
     return invalid(fmt::format("labels[{}]", u), fmt::format("an id other than the blank, {}", options.blank), label);
   }
-  return check_range("blank", options.blank, 0, kMaxExtent - 1);
+  if (!(options.wildcard.log_prob <= 0 && options.wildcard.log_prob >= -FLT_MAX))
+    return invalid("wildcard_log_prob", "a finite number, 0 or less", options.wildcard.log_prob);
+  return first_failure({check_range("blank", options.blank, 0, kMaxExtent - 1),
+                        core::check_wildcard(options.wildcard.label, options.blank + 1)});
 }
 
 Status check_matrix(const ScoreChunk& chunk) {
@@ -111,17 +115,19 @@ Status check_matrix(const ScoreChunk& chunk) {
   return status;
 }
 
-Status find_columns(const ScoreChunk& chunk, const std::vector<std::int32_t>& ids, std::vector<std::int32_t>& columns) {
+Status find_columns(const ScoreChunk& chunk, const std::vector<std::int32_t>& ids, std::int32_t wildcard,
+                    std::vector<std::int32_t>& columns) {
   const bool mapped = !chunk.column_map.empty();
   const std::int64_t lowest = mapped ? 1 : 0;
   const std::int64_t highest = mapped ? std::ssize(chunk.column_map) : chunk.columns - 1;
+  if (Status status = core::check_wildcard(wildcard, highest + 1); !status.ok()) return status;
   for (const std::int32_t id : ids) {
-    if (id < lowest || id > highest) {
+    if (id != wildcard && (id < lowest || id > highest)) {
       return {StatusCode::kInvalidArgument,
               fmt::format("chunk: {} ids {} to {}, and the utterance has id {}",
                           mapped ? "its map has" : "its columns are", lowest, highest, id)};
     }
-    columns.push_back(mapped ? chunk.column_map[id - 1] : id);
+    columns.push_back(id == wildcard ? core::kWildcardColumn : mapped ? chunk.column_map[id - 1] : id);
   }
   return {};
 }
@@ -147,7 +153,10 @@ struct CtcStream::State {
     upload(arrays.labels, ids);
     upload_lengths(options.max_frames);
     if (!keeps_scores) return;
-    const DistinctIds distinct(ids);
+    DistinctIds distinct(ids);
+    for (std::size_t slot = 0; slot < ids.size(); ++slot) {
+      if (ids[slot] == options.wildcard.label) distinct.numbers[slot] = core::kWildcardColumn;
+    }
     upload(arrays.kept_columns, distinct.numbers);
     upload(arrays.first_slots, distinct.first_slots);
   }
@@ -217,7 +226,8 @@ Status CtcStream::accept(const ScoreChunk& chunk) {
     // A chunk with no rows has no columns to get wrong.
     Status status = chunk.rows == 0 ? Status{} : check_matrix(chunk);
     if (status.ok()) status = state.check_order(chunk);
-    if (status.ok() && chunk.rows > 0) status = find_columns(chunk, state.ids, columns);
+    if (status.ok() && chunk.rows > 0)
+      status = find_columns(chunk, state.ids, state.arrays.problem.wildcard.label, columns);
     if (!status.ok()) return status;
 
     if (chunk.rows > 0) {
@@ -229,7 +239,8 @@ Status CtcStream::accept(const ScoreChunk& chunk) {
                                static_cast<int>(chunk.columns),
                                static_cast<int>(chunk.frame_offset),
                                static_cast<int>(chunk.frames_ready()),
-                               state.arrays.columns};
+                               state.arrays.columns,
+                               state.arrays.problem.wildcard};
       state.steps.advance(ctc_batch_index(state.arrays.problem), state.arrays.aligner, run, state.stream);
       state.steps.keep(run, {state.arrays.kept_scores, state.arrays.first_slots, state.arrays.kept_ids}, state.stream);
     }
@@ -261,6 +272,7 @@ Status CtcStream::finish(float* cost, const Alignment& alignment, const TokenSpa
     const core::BatchIndex batch = ctc_batch_index(arrays.problem);
     core::CostWriter costs = core::CostWriter::of(arrays.problem);
     costs.costs = cost;
+    costs.is_normalised = costs.is_normalised && arrays.problem.wildcard.label == Wildcard::kNone;
     state.steps.finish(batch, arrays.aligner, {alignment, status, spans.ends}, costs, state.stream);
     const core::FrameRun kept{arrays.kept_scores,
                               ElementType::kFloat32,
@@ -268,7 +280,8 @@ Status CtcStream::finish(float* cost, const Alignment& alignment, const TokenSpa
                               arrays.kept_ids,
                               0,
                               static_cast<int>(state.frames_taken),
-                              arrays.kept_columns};
+                              arrays.kept_columns,
+                              arrays.problem.wildcard};
     state.steps.describe(batch, kept, {arrays.aligner.normalisers, arrays.aligner.have_paths, state.frames_taken},
                          alignment, spans, state.stream);
     return checked;

@@ -31,7 +31,7 @@ constexpr std::int64_t kCpuChunkBytes = 128 << 20;
 /// The slabs get this much even when the rest of the workspace has used up the budget.
 constexpr std::int64_t kMinSlabBytes = 128 << 20;
 
-/// A block of the weight has at most this many elements, so that it stays in the L2 cache while the rows go by.
+/// A block of the weight has at most this many elements, so that the rows find much of it in the L2 cache.
 constexpr std::int64_t kBlockWeightElements = 16 << 20;
 
 /// A chunk has at most this many tiles of rows, and at most kChunkAspect times the root of a slab's tiles.

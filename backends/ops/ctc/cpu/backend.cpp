@@ -136,7 +136,7 @@ void write_frame(const CtcPlan& plan, const core::GradientRule& rule, const Utte
 }
 
 void run_pass(const core::CtcProblem& problem, Pass pass) {
-  if (pass == Pass::kAlign) return core::align_ctc(ctc_aligner_steps<core::LogScore>(), problem);
+  if (pass == Pass::kAlign) return core::align_ctc(ctc_aligner_steps<core::LogScore>(), problem, DeviceKind::kCpu);
   const CtcPlan plan(problem, DeviceKind::kCpu);
   const auto for_each_ctc_half = [&](const auto& visit) {
     for_each_half(problem, [&](std::int64_t n, bool is_first) { visit(CtcHalf(plan.batch.utterance(n), !is_first)); });

@@ -7,7 +7,7 @@ namespace rnntlab {
 
 void core::run_ctc_on_gpu(const CtcProblem& problem, api::Pass pass) {
   using api::Pass;
-  if (pass == Pass::kAlign) return core::align_ctc(cuda::ctc_alignment_steps(), problem);
+  if (pass == Pass::kAlign) return core::align_ctc(cuda::ctc_alignment_steps(), problem, DeviceKind::kCuda);
   const core::CtcPlan plan(problem, DeviceKind::kCuda);
   if (pass != Pass::kBackward) {
     core::in_phase(problem, core::kReadPhase, [&] { cuda::read_frames(plan); });
