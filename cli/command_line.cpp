@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cfloat>
 #include "benchmarks/suites.hpp"
 #include "cli/commands.hpp"
 #include "harness/sweeps/interrupt.hpp"
@@ -167,6 +168,16 @@ int parse_and_run(const std::vector<std::string>& arguments, const Embedding& em
   align.add_option("--chunk", options.chunk_frames, "CTC: stream the scores this many frames at a time")
       ->type_name("FRAMES")
       ->check(CLI::Range(std::int64_t{1}, kMaxExtent));
+  CLI::Option* wildcard =
+      align.add_option("--wildcard", options.wildcard.label, "CTC: a label that is no class, and matches any frame")
+          ->type_name("LABEL")
+          ->check(CLI::Range(std::int64_t{0}, kMaxExtent));
+  align
+      .add_option("--wildcard-log-prob", options.wildcard.log_prob,
+                  "The wildcard's log-prob in each frame; 0 by default")
+      ->type_name("NUMBER")
+      ->check(CLI::Range(-FLT_MAX, 0.0F))
+      ->needs(wildcard);
 
   CLI::App& report = add("report", "Turn result files into a page or a table", report_command);
   report.add_option("files", options.files, "Result files: shards, or a verify and a bench")->required();

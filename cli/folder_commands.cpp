@@ -27,7 +27,15 @@ Batch the_one_case(const Options& options) {
   const std::vector<harness::CaseSpec> cases = chosen_cases(options, "");
   if (cases.size() != 1)
     throw UsageError("this command takes one value for each flag, not a sweep of {}", cases.size());
-  return harness::make_batch(cases.front());
+  const harness::CaseSpec& spec = cases.front();
+  if (spec.wildcard.label != Wildcard::kNone) {
+    if (api::index_named(spec.op->description().alignment_options, "wildcard") < 0)
+      throw UsageError("--wildcard: {} has none", spec.op->title());
+    if (spec.wildcard.label < spec.classes)
+      throw UsageError("--wildcard: expected a label that is no class, from {} on, got {}", spec.classes,
+                       spec.wildcard.label);
+  }
+  return harness::make_batch(spec);
 }
 
 /// The one named, or else the first that can take the case, in the folder's own layout if there is one.

@@ -61,6 +61,7 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
   }
   if (!uses_suite(options)) {
     sweeps.front().override_with(flags);
+    sweeps.front().wildcard = options.wildcard;
     return harness::expand(sweeps);
   }
   harness::override_suite(sweeps, flags);

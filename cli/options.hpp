@@ -45,6 +45,7 @@ struct Options {
   harness::DiagnosisOptions diagnosis{20, "rnntlab-failures"};
 
   std::int64_t chunk_frames = 0;
+  Wildcard wildcard;
   std::string baseline;
   std::vector<std::string> benchmark_flags;
   harness::TimingMode mode;

@@ -56,6 +56,7 @@ api::Call describe_call(const CaseSpec& spec, std::string_view layout) {
     switch (option.type) {
       case api::OptionType::kChoice: call.set_choice(option.name, value.get<std::string>()); break;
       case api::OptionType::kFlag: call.set_option(option.name, value.get<bool>() ? 1 : 0); break;
+      case api::OptionType::kLogProb:
       case api::OptionType::kAmount: call.set_option(option.name, value.get<float>()); break;
       case api::OptionType::kInteger: call.set_option(option.name, value.get<double>()); break;
       case api::OptionType::kList: call.set_list(option.name, value.get<std::vector<std::int64_t>>());

@@ -83,7 +83,8 @@ void read_labels(Batch& batch) {
     for (int u = 0; u < count; ++u) {
       const double label = file[start + u];
       const Vocabulary& vocabulary = batch.vocabulary;
-      if (vocabulary.is_blank(label) || !is_whole_within(label, 0, vocabulary.tokens - 1)) {
+      const bool is_wildcard = label >= 0 && label == batch.spec.wildcard.label;
+      if (vocabulary.is_blank(label) || !(is_wildcard || is_whole_within(label, 0, vocabulary.tokens - 1))) {
         throw UsageError("{}: utterance {}, position {}: label {} is {}", file.name(), n, u, label,
                          label == batch.blank         ? "the blank"
                          : vocabulary.is_blank(label) ? "a big blank"

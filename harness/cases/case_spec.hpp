@@ -77,6 +77,8 @@ struct CaseSpec {
   IndexType index_type = IndexType::kInt32;
   Misalignment misalign = Misalignment::kNone;
   std::int64_t seed = 0;
+  Wildcard wildcard;  ///< Only the command that aligns sets this. It is no axis, and is not stored.
+
   /// The values that have been set on the axes that operations bring. Read them with `setting`.
   std::map<std::string, Json> own_settings;
 

@@ -138,6 +138,7 @@ std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {
       CaseSpec spec;
       spec.name = sweep.name;
       spec.folder = sweep.folder;
+      spec.wildcard = sweep.wildcard;
       std::size_t period = count;
       for (const Axis& axis : axes()) {
         const auto found = sweep.values.find(axis.key);

@@ -16,6 +16,7 @@ struct Sweep {
   std::string name;
   std::string folder;
   std::map<std::string, std::vector<std::string>> values;
+  Wildcard wildcard = {};
 
   /// Adds "1,16" or "100:400:100" to an axis.
   void add(const Axis& axis, std::string_view list);

@@ -144,6 +144,7 @@ Paths align_through_stream(const api::Kernel& backend, const Batch& batch, std::
   for (std::int64_t n = 0; n < batch.utterances(); ++n) {
     CtcStreamOptions options{backend.info().device, batch.spec.input, batch.lengths[n].frames, batch.labels[n],
                              batch.blank};
+    options.wildcard = batch.spec.wildcard;
     const Buffer workspace(device, "workspace", CtcStream::workspace_bytes_with_spans(options), false);
     const Buffer frames(device, "frames", batch.labels[n].size() * sizeof(std::int32_t), false);
     options.workspace = workspace.data();

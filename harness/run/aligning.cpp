@@ -25,6 +25,10 @@ Paths align_placed(const api::Kernel& backend, const Batch& batch, const Placeme
                    const RunOptions& options) {
   Device& device = placement.device();
   api::Call call = placement.call_with(Gradients::kNotAsked);
+  if (batch.spec.wildcard.label != Wildcard::kNone) {
+    call.set_option("wildcard", batch.spec.wildcard.label);
+    call.set_option("wildcard_log_prob", batch.spec.wildcard.log_prob);
+  }
   const bool guarded = !options.for_sanitizer;
   std::map<std::string, Buffer> buffers;
   const auto add_buffer = [&](const std::string& name, std::size_t bytes, std::uint8_t byte) {

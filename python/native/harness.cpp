@@ -91,6 +91,7 @@ nb::dict options_of(const api::Call& call) {
     switch (option.type) {
       case api::OptionType::kFlag: entry = value != 0; break;
       case api::OptionType::kInteger: entry = static_cast<std::int64_t>(value); break;
+      case api::OptionType::kLogProb: entry = value; break;
       // A negative default stands for "none".
       case api::OptionType::kAmount: entry = value < 0 ? nb::none() : nb::cast(value); break;
       case api::OptionType::kChoice: entry = call.choice(option.name); break;
