@@ -16,10 +16,12 @@ namespace {
 class BoundCtcStream {
  public:
   BoundCtcStream(std::vector<std::int32_t> labels, std::int32_t blank, std::int64_t max_frames, bool logits,
-                 bool on_gpu)
+                 bool on_gpu, std::int32_t wildcard, float wildcard_log_prob)
       : labels_(std::move(labels)),
         options_{on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu, logits ? InputKind::kLogits : InputKind::kLogProbs,
-                 max_frames, labels_, blank} {}
+                 max_frames, labels_, blank} {
+    options_.wildcard = {wildcard, wildcard_log_prob};
+  }
 
   std::size_t workspace_bytes() const { return CtcStream::workspace_bytes_with_spans(options_); }
 
@@ -67,7 +69,7 @@ class BoundCtcStream {
 
 void bind_ctc_stream(nb::module_& module) {
   nb::class_<BoundCtcStream>(module, "CtcStream")
-      .def(nb::init<std::vector<std::int32_t>, std::int32_t, std::int64_t, bool, bool>())
+      .def(nb::init<std::vector<std::int32_t>, std::int32_t, std::int64_t, bool, bool, std::int32_t, float>())
       .def("workspace_bytes", &BoundCtcStream::workspace_bytes)
       .def("start", &BoundCtcStream::start)
       .def("accept", &BoundCtcStream::accept)

@@ -40,7 +40,17 @@ class Call:
 
 # Each `object` is a DLPack capsule.
 class CtcStream:
-    def __init__(self, labels: list[int], blank: int, max_frames: int, logits: bool, on_gpu: bool, /) -> None: ...
+    def __init__(
+        self,
+        labels: list[int],
+        blank: int,
+        max_frames: int,
+        logits: bool,
+        on_gpu: bool,
+        wildcard: int,
+        wildcard_log_prob: float,
+        /,
+    ) -> None: ...
     def workspace_bytes(self) -> int: ...
     def start(self, workspace: object, stream: int, /) -> None: ...
     def accept(self, scores: object, frame_offset: int, is_final: bool, threads: int, /) -> None: ...

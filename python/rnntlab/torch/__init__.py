@@ -24,6 +24,7 @@ from rnntlab.torch._joiner_loss import JoinerLoss, joiner_loss
 from rnntlab.torch._ops import rnnt
 from rnntlab.torch._streaming_aligner import StreamingAligner
 from rnntlab.torch._tdt_loss import TDTAlignment, TDTLoss, tdt_align, tdt_loss
+from rnntlab.torch._words import format_ctm, word_spans
 
 __all__ = [
     "Alignment",
@@ -41,6 +42,7 @@ __all__ = [
     "ctc_loss",
     "defer_logits",
     "forced_align",
+    "format_ctm",
     "joiner_loss",
     "linear_ctc_loss",
     "restore",
@@ -48,6 +50,7 @@ __all__ = [
     "tdt_align",
     "tdt_loss",
     "token_spans",
+    "word_spans",
 ]
 
 

@@ -6,9 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rnntlab._losses import InputError
+from rnntlab._losses import MAX_EXTENT, InputError
 from rnntlab.torch._calling.arguments import Labels, Lengths, as_scores, as_tensor, as_whole, for_alignment
 from rnntlab.torch._ops import ctc
+
+
+def as_wildcard(wildcard: int) -> int:
+    """The library checks it against the classes, but takes -1 for none."""
+    if not 0 <= (label := as_whole("wildcard", wildcard)) <= MAX_EXTENT:
+        raise InputError(f"wildcard: expected a label from the number of classes to {MAX_EXTENT}, got {wildcard}")
+    return label
 
 
 def forced_align(
@@ -19,12 +26,16 @@ def forced_align(
     blank: int = 0,
     *,
     from_logits: bool = False,
+    wildcard: int | None = None,
+    wildcard_log_prob: float = 0.0,
     check: bool = True,
 ) -> tuple[Tensor, Tensor]:
     """As torchaudio.functional.forced_align, for a whole batch: each frame's class, and that class's log-prob.
 
     `log_probs` is (N, T, V) and `targets` (N, L). Both results are (N, T). They hold -1 and NaN in the padding. An
     utterance that has no path raises an error or, without `check`, holds them throughout.
+
+    `wildcard` is a label of V or more. It matches any frame with `wildcard_log_prob`, as one more column would.
     """
     scores = as_scores(for_alignment(log_probs), (3,), "(N, T, V)")
     utterances, frames, _ = scores.shape
@@ -35,7 +46,10 @@ def forced_align(
         scores.new_full((utterances,), whole, dtype=torch.int32) if given is None else given
         for given, whole in ((input_lengths, frames), (target_lengths, targets.shape[1]))
     ]
-    batch = ctc.batch_of(scores.transpose(0, 1), targets, lengths[0], lengths[1], from_logits, blank, check)
+    options = (
+        {} if wildcard is None else {"wildcard": as_wildcard(wildcard), "wildcard_log_prob": float(wildcard_log_prob)}
+    )
+    batch = ctc.batch_of(scores.transpose(0, 1), targets, lengths[0], lengths[1], from_logits, blank, check, **options)
     found = ctc.loss.align(batch, check)
     return found["path"].to(batch.tensors["labels"].dtype), found["frame_scores"]
 

@@ -12,14 +12,14 @@ from rnntlab import _losses
 from rnntlab._losses import InputError
 from rnntlab.torch._calling.arguments import as_integers, as_scores, as_whole, for_alignment
 from rnntlab.torch._calling.path_faults import path_fault
-from rnntlab.torch._forced_align import StreamedAlignment, TokenSpans
+from rnntlab.torch._forced_align import StreamedAlignment, TokenSpans, as_wildcard
 
 
 class StreamingAligner:
     """Aligns one utterance whose CTC scores arrive in chunks, which are not kept.
 
     For each frame it keeps two bits for each target, and a float for each distinct one. With `check`,
-    `finish` raises an error if there is no path.
+    `finish` raises an error if there is no path. The wildcard is that of `forced_align`.
     """
 
     def __init__(
@@ -29,6 +29,8 @@ class StreamingAligner:
         *,
         blank: int = 0,
         from_logits: bool = False,
+        wildcard: int | None = None,
+        wildcard_log_prob: float = 0.0,
         device: torch.device | str = "cpu",
         check: bool = True,
     ) -> None:
@@ -39,7 +41,13 @@ class StreamingAligner:
         self._labels = labels.clamp(-1, 2**30).tolist()
         self._check = check
         self._native = _losses.CtcStream(
-            self._labels, as_whole("blank", blank), as_whole("max_frames", max_frames), bool(from_logits), on_gpu
+            self._labels,
+            as_whole("blank", blank),
+            as_whole("max_frames", max_frames),
+            bool(from_logits),
+            on_gpu,
+            -1 if wildcard is None else as_wildcard(wildcard),
+            float(wildcard_log_prob),
         )
         self._workspace = torch.empty(self._native.workspace_bytes(), dtype=torch.uint8, device=device)
         self._stream = torch.cuda.current_stream(self._workspace.device) if on_gpu else None

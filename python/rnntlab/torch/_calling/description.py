@@ -35,6 +35,8 @@ class Description:
     """Likewise, what an alignment gives."""
     defaults: dict[str, Any]
     """Each option's default, and the first layout as "layout"."""
+    alignment_defaults: dict[str, Any]
+    """Those of the options that only an alignment takes."""
     shapes: dict[str, dict[str, list[tuple[str, int]]]]
     """By layout and by tensor, each axis as the name of a size and an offset from it."""
     fewest_frames: int

@@ -71,9 +71,13 @@ class Operators:
         self.formula = formula_digest(self._description, variant)
 
         outputs = len(self._description.reports) + 2
-        self.forward, self.checked_forward = self._define_twins("forward", outputs, self._forward, self._empty_forward)
+        self.forward, self.checked_forward = self._define_twins(
+            "forward", outputs, self._forward, self._empty_forward, {}
+        )
         if outputs := len(self._description.alignment):
-            self.align, self.checked_align = self._define_twins("align", outputs, self._align, self._empty_alignment)
+            self.align, self.checked_align = self._define_twins(
+                "align", outputs, self._align, self._empty_alignment, self._description.alignment_defaults
+            )
         self.backward = self._define(
             "backward",
             f'Tensor workspace, Tensor weights, *, {self._keywords}, str frozen=""',
@@ -112,9 +116,12 @@ class Operators:
         torch.library.register_vmap(operator, functools.partial(_map_slices, operator), lib=library)
         return operator
 
-    def _define_twins(self, name: str, outputs: int, real: Callable[..., Any], fake: Callable[..., Any]) -> list[Any]:
+    def _define_twins(
+        self, name: str, outputs: int, real: Callable[..., Any], fake: Callable[..., Any], more: dict[str, Any]
+    ) -> list[Any]:
+        keywords = ", ".join([self._keywords, *(_keyword(*own) for own in more.items())])
         return [
-            self._define(prefix + name, f"*, {self._keywords}", outputs, functools.partial(real, check), fake, tags)
+            self._define(prefix + name, f"*, {keywords}", outputs, functools.partial(real, check), fake, tags)
             for prefix, check, tags in (("", False, ()), ("checked_", True, _OUTSIDE_CUDA_GRAPHS))
         ]
 

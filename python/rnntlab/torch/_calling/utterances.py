@@ -24,10 +24,13 @@ def other_start_fault(n: int) -> str:
     return f"boundary: expected each row to start with 0, 0, and that of utterance {n} does not"
 
 
-def _label_fault(n: int, labels: list[int], blanks: range, tokens: int) -> str | None:
+def _label_fault(n: int, labels: list[int], blanks: range, tokens: int, wildcard: int | None) -> str | None:
     if not labels or (min(labels) >= 0 and max(labels) < tokens and set(blanks).isdisjoint(labels)):
         return None
-    position, label = next((u, own) for u, own in enumerate(labels) if own in blanks or not 0 <= own < tokens)
+    bad = ((u, own) for u, own in enumerate(labels) if own in blanks or not (0 <= own < tokens or own == wildcard))
+    position, label = next(bad, (None, None))
+    if label is None:
+        return None
     fault = (
         "the blank"
         if label == blanks[-1]
@@ -88,7 +91,7 @@ def utterances(batch: Batch, sizes: dict[str, int], fewest_frames: int) -> Itera
         elif packed and (end_cell > sizes["packed_cells"] or end_label > sizes["packed_labels"]):
             fault = _total_fault(sizes, *_totals(lengths)) or f"utterance {n} ends past the tensors"
         else:
-            fault = _label_fault(n, labels, blanks, tokens)
+            fault = _label_fault(n, labels, blanks, tokens, batch.options.get("wildcard"))
         if fault is None and is_pruned:
             fault = _range_fault(n, batch.tensors["ranges"][n, :frames].tolist(), sizes["U"])
         yield Utterance(frames, labels, first_cell, fault)
