@@ -8,12 +8,13 @@ import re
 import sys
 from pathlib import Path
 
-from figures import chart, joiner, losses, steps, transducers
+from figures import alignment, chart, joiner, linear_ctc, losses, steps, transducers
 from figures.results import ROOT
 
 
 def wanted_files() -> dict[Path, str]:
-    makers = losses.tables() | steps.tables() | joiner.tables() | transducers.tables()
+    modules = (losses, steps, joiner, linear_ctc, transducers, alignment)
+    makers = {name: maker for module in modules for name, maker in module.tables().items()}
     pages = {
         page: re.sub(
             r"(?s)(<!-- figures: (\S+) -->\n).*?(<!-- end -->)",

@@ -1,0 +1,44 @@
+"""The tables of the CTC head."""
+
+from collections.abc import Callable
+
+from figures.results import Result, by_case, least_in_bold, load, mebibytes, milliseconds, seconds, table
+
+ENTRANTS = {
+    "linear_ctc_loss": "rnntlab",
+    "the same, uneven": "rnntlab-uneven",
+    "ctc_loss": "unfused",
+    "ctc_loss, padded": "unfused-padded",
+    "PyTorch": "pytorch",
+    "PyTorch, padded": "pytorch-padded",
+}
+
+
+def _table(value: Callable[[Result], float], text: Callable[[Result], str]) -> str:
+    rows = []
+    for case in by_case(load("linear-ctc")):
+        texts = least_in_bold(case, value, text)
+        rows.append([case["rnntlab"]["case"]["name"], *(texts[entrant] for entrant in ENTRANTS.values())])
+    return table(["N, T, labels, H, V", *ENTRANTS], rows)
+
+
+def headline() -> str:
+    rows = [
+        [
+            case["rnntlab"]["case"]["name"],
+            *(
+                f"{milliseconds(own)} ms, {mebibytes(own):,.0f} MiB"
+                for own in (case["rnntlab"], case["pytorch"], case["pytorch-padded"])
+            ),
+        ]
+        for case in by_case(load("linear-ctc"))[2:3]
+    ]
+    return table(["N, T, labels, H, V", "ours", "PyTorch", "PyTorch, with V padded"], rows)
+
+
+def tables() -> dict[str, Callable[[], str]]:
+    return {
+        "linear-ctc": lambda: _table(seconds, milliseconds),
+        "linear-ctc-memory": lambda: _table(mebibytes, lambda result: f"{mebibytes(result):,.0f}"),
+        "linear-ctc-headline": headline,
+    }
