@@ -35,7 +35,7 @@ def ours(log_probs: Tensor, targets: Tensor) -> Tensor:
 
 def in_chunks(log_probs: Tensor, targets: Tensor) -> Tensor:
     aligner = StreamingAligner(targets[0], log_probs.shape[1], device=log_probs.device)
-    for chunk in log_probs[0].split(CHUNK_FRAMES):  # type: ignore[no-untyped-call]
+    for chunk in log_probs[0].split(CHUNK_FRAMES):
         aligner.accept(chunk)
     return aligner.finish().path[None]
 

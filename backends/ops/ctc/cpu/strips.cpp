@@ -107,7 +107,9 @@ RNNTLAB_WITH_WIDE_VECTORS void take_frame(const Layout& layout, States<Scaled>& 
   const Columns<Scaled>& before = states.labels[t % 2];
   Columns<Scaled>& after = states.labels[1 - t % 2];
   const int width = layout.width;
+#ifndef __clang__  // GCC does not vectorise this loop under `omp simd`.
 #pragma GCC ivdep
+#endif
   for (int u = 0; u < width; ++u) {
     const auto step =
         core::ctc_step<Scaled>({states.blanks.get(u), before.get(u + 1)}, before.get(u), layout.may_skip[u] != 0);

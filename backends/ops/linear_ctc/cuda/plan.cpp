@@ -99,8 +99,9 @@ void Plan::place_slabs(const Problem& problem, core::Arena& arena) {
   transposed_weight = {
       arena.take<std::uint16_t>(Count::at_most(transposed, 2 * most_elements) * gemm::most_parts(problem.element_type)),
       transposed, block_classes()};
-  weight_sums = arena.take<float>(Count::at_most(cuts.sums_weight_gradient ? cuts.weight_splits * transposed : 0,
-                                                 2 * (kWeightGradientPairs * 2 * kTileElements + most_elements)));
+  weight_sums =
+      arena.take<float>(Count::at_most(cuts.sums_weight_gradient ? cuts.weight_splits * transposed : 0,
+                                       2 * (std::int64_t{kWeightGradientPairs} * 2 * kTileElements + most_elements)));
 
   const std::int64_t tiles = std::int64_t{cuts.slots} * cuts.chunk_tiles * cuts.block_tiles;
   const std::int64_t tile_bytes = bytes_of_tile(problem);
