@@ -52,6 +52,12 @@ def timing_of(step: Callable[[], object]) -> Record:
     return {"samples": samples, "memory_bytes": torch.cuda.max_memory_allocated() - held}
 
 
+def empty_step() -> Step:
+    """It shows what any step costs on this host, and so how much of a short one's time is the host's."""
+    leaf = torch.zeros(1, device="cuda", requires_grad=True)
+    return Step(leaf.sum, (leaf,))
+
+
 def commit() -> str:
     """A copy of the source without its history can be told its commit, as a build can."""
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
