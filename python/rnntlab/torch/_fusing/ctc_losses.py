@@ -20,7 +20,7 @@ from rnntlab.torch._ops import ctc, linear_ctc
 
 
 def ctc_costs(batch: Batch, check: bool, reduction: str) -> Tensor:
-    if type(batch.first) is Deferred:
+    if type(batch.tensors["scores"]) is Deferred:
         return _costs_of_deferred(batch, check, reduction)
     if not torch.compiler.is_compiling():
         give_notice_for(batch.first)

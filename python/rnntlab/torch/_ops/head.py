@@ -62,4 +62,4 @@ def in_one_type(
     if weight.dtype not in (dtype, torch.float32):
         raise InputError(f"weight: expected float32, or {dtype} as the states are, got {weight.dtype}")
     tensors = {name: as_type(own, dtype) for name, own in states.items()}
-    return tensors | {"weight": weight, "bias": as_type(bias, weight.dtype)}
+    return {**tensors, "weight": weight, "bias": as_type(bias, weight.dtype)}

@@ -26,4 +26,4 @@ def batch_of(
     """`dtype` is that of the products, which otherwise follows the states and autocast."""
     bias = head.checked_bias(weight, bias, hidden)
     tensors = head.in_one_type({"hidden": hidden}, hidden.dtype, weight, bias, dtype)
-    return Batch(tensors | transcripts, {"blank": as_blank(blank, weight.shape[0]), **options})
+    return Batch({**tensors, **transcripts}, {"blank": as_blank(blank, weight.shape[0]), **options})
