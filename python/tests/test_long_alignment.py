@@ -119,6 +119,7 @@ def test_a_word_spans_its_tokens_and_weighs_them_by_their_frames(device):
     first, second = (TokenSpans(*own) for own in zip(*words, strict=True))
     assert format_ctm("a", ["héllo", "w"], first, 0.02) == "a 1 0.020 0.080 héllo 0.800\na 1 0.180 0.020 w 0.500\n"
     assert format_ctm("b", ["x"], second, 0.04, channel="A") == "b A 0.080 0.040 x 0.600\n"
+    assert format_ctm("b", ["x"], second, 0.04, channel=2) == "b 2 0.080 0.040 x 0.600\n"
 
 
 def test_what_a_ctm_cannot_hold_is_refused():

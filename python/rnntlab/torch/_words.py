@@ -39,7 +39,7 @@ def word_spans(spans: TokenSpans, word_ids: Labels) -> TokenSpans:
 
 
 def format_ctm(
-    recording: str, words: Sequence[str], spans: TokenSpans, frame_seconds: float, channel: str = "1"
+    recording: str, words: Sequence[str], spans: TokenSpans, frame_seconds: float, channel: str | int = 1
 ) -> str:
     """One utterance's words or tokens in Kaldi's CTM format.
 
@@ -54,10 +54,10 @@ def format_ctm(
         raise InputError(
             f"words: expected one for each of the {int((spans.starts >= 0).sum())} spans, got {len(words)}"
         )
-    for field in (recording, channel, *words):
+    for field in map(str, (recording, channel, *words)):
         if field.split() != [field]:
             raise InputError(f"a CTM's fields are split at spaces, so none may be empty or hold one; got {field!r}")
-    if recording.startswith(";;"):
+    if str(recording).startswith(";;"):
         raise InputError(f"recording: a CTM's line that starts with ;; is a comment; got {recording!r}")
     return "".join(
         f"{recording} {channel} {start * frame_seconds:.3f} "
