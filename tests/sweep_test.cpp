@@ -92,6 +92,9 @@ TEST_F(Sweeping, FailsWhenNothingRanOrARequiredGpuIsMissing) {
   const Exit exit = rnntlab("verify -T 3 --require-gpu", "CUDA_VISIBLE_DEVICES=");
   EXPECT_EQ(exit.status, 1);
   EXPECT_TRUE(contains(exit.output, "--require-gpu: "));
+#ifndef RNNTLAB_HAS_CUDA
+  EXPECT_TRUE(contains(exit.output, "RNNTLAB_CUDA=pip pip install"));
+#endif
 }
 
 TEST_F(Sweeping, ShardsShareOutEveryCaseOnce) {
