@@ -43,8 +43,6 @@ class Absent final : public Kernel {
   Status availability() const override { return {StatusCode::kUnavailable, kNoCuda}; }
   std::size_t workspace_bytes(const Call& /*call*/, Pass /*pass*/) const override { return 0; }
   void execute(const Call& /*call*/, Pass /*pass*/) const override { throw std::logic_error(kNoCuda); }
-
- private:
 };
 
 }  // namespace

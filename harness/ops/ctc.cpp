@@ -193,9 +193,8 @@ class CtcOp final : public AnyCtcOp, public StreamingOp {
 
   Work work(const Batch& batch, const api::Call& call) const override {
     const std::int64_t scores = batch.inputs.front().live_rows(batch.lengths) * batch.classes();
-    Work work = count_lattice_work(AnyCtcOp::work(batch, call), batch,
-                                   static_cast<double>(std::min(batch.live_cells(), scores)));
-    return work;
+    return count_lattice_work(AnyCtcOp::work(batch, call), batch,
+                              static_cast<double>(std::min(batch.live_cells(), scores)));
   }
 
   Paths align_streamed(const api::Kernel& backend, const Batch& batch, std::int64_t chunk_frames) const override {
