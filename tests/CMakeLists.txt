@@ -9,7 +9,6 @@ function(add_test_library name source)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(REMOVE_ITEM sources warp_rnnt_test.cpp)
 add_executable(rnntlab_tests ${sources})
 target_link_libraries(rnntlab_tests PRIVATE rnntlab_benchmarks rnntlab_reports GTest::gtest_main)
 # The library hides its copies of the vector code.
@@ -44,7 +43,7 @@ if(RNNTLAB_HAS_CUDA)
   add_test_library(wrong_gpu wrong_gpu.cu)
   target_link_libraries(wrong_gpu PRIVATE rnntlab)
   rnntlab_find_sources(cuda_sources cuda/*.cpp)
-  target_sources(rnntlab_tests PRIVATE warp_rnnt_test.cpp ${cuda_sources})
+  target_sources(rnntlab_tests PRIVATE ${cuda_sources})
   target_link_libraries(rnntlab_tests PRIVATE warp_rnnt)
 endif()
 

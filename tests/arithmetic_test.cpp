@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "lattice/arcs.hpp"
-#include "rnntlab/view.hpp"
+#include "ops/rnnt/cuda/view.hpp"
 #include "tests/support.hpp"
 
 namespace rnntlab::tests {

@@ -7,8 +7,8 @@
 #include "gpu/launch.cuh"
 #include "gpu/reduce.cuh"
 #include "lattice/outputs.hpp"
+#include "ops/rnnt/cuda/view.hpp"
 #include "ops/rnnt/description.hpp"
-#include "rnntlab/view.hpp"
 
 namespace rnntlab::cuda {
 namespace {

@@ -1,6 +1,4 @@
 // What only the CUDA joiner has: graphs, a memory budget, and launches that must fit each GPU.
-#ifdef RNNTLAB_HAS_CUDA
-
 #include <algorithm>
 
 #include "gpu/device.hpp"
@@ -112,5 +110,3 @@ TEST(JoinerCuda, AReplayedGraphDrawsANewMask) {
 
 }  // namespace
 }  // namespace rnntlab::tests::joining
-
-#endif
