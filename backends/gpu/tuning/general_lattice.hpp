@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 namespace rnntlab::transducer {
 
 /// A lattice with more columns than this has no ring, and its threads take several nodes of each diagonal.
@@ -12,8 +14,14 @@ constexpr int kSeveralArcStages = 5;
 /// The links of a band that a block works out together, one in each thread.
 constexpr int kBandLinksAtOnce = 256;
 
-/// The widths that the narrow band's kernel is compiled for. icefall uses 5. Its work grows as the square of the width.
-constexpr int kUsualBandWidth = 5;
-constexpr int kMaxNarrowBandWidth = 8;
+template <int kNearTerms, int kFarTerms>
+struct BandSums {
+  static constexpr int kNear = kNearTerms;
+  static constexpr int kFar = kFarTerms;
+};
+
+/// What the narrow band's kernel is compiled for, quickest first. Each takes widths up to the product of its two
+/// numbers, and at most 32. A frame's time grows with their sum. icefall's width is 5.
+using NarrowBandSums = std::tuple<BandSums<5, 1>, BandSums<8, 1>, BandSums<4, 4>, BandSums<6, 6>>;
 
 }  // namespace rnntlab::transducer

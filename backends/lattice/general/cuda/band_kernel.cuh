@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "gpu/lanes.cuh"
 #include "gpu/launch.cuh"
 #include "gpu/ptx/memory.cuh"
@@ -49,40 +51,78 @@ __device__ __forceinline__ void solve_in_batches(const Lattices& lattices, const
   if (block_computes_betas(lattices) && threadIdx.x == 0) keep_total<Value>(lattices, utterance, has_nan);
 }
 
-/// For up to kWidth places. The producers multiply out each chain of labels, so that a node is a plain sum over the
-/// frame before: `factors[d]` times the value of place `source` - d.
-template <class Value, int kWidth>
-__global__ void __launch_bounds__(cuda::kWarpSize + kBandLinksAtOnce)
-    narrow_band_kernel(const __grid_constant__ Lattices lattices) {
-  using cuda::kWarpSize;
-  constexpr int kFramesOfWarp = kWarpSize / kWidth;
-  constexpr int kFrames = kBandLinksAtOnce / kWarpSize * kFramesOfWarp;
+/// For a band that fits in a warp. The producers multiply out each chain of labels, so that a node is a plain sum over
+/// the frame before: `near[d]` times the value of place `source` - d. That takes in the paths with fewer than kNear
+/// labels in this frame. If the band is wider than kNear, a second sum adds the longer chains: `far[j]`
+/// times the first sum of the place j x kNear before.
+template <class Value, int kNear, int kFar>
+struct NarrowBand {
+  static constexpr int kWidth = std::min(kNear * kFar, cuda::kWarpSize);
+  static constexpr int kFramesOfWarp = cuda::kWarpSize / kWidth;
+  static constexpr int kFrames = kBandLinksAtOnce / cuda::kWarpSize * kFramesOfWarp;
+
   struct Row {
-    Value factors[kWidth];
+    Value near[kNear];
+    Value far[kFar];
     int source;
   };
-  // The consumer reads one frame ahead, and so past the last.
-  __shared__ Row rows[2][kFrames + 1][kWidth];
+  static_assert(sizeof(Row) % 32 != 0, "the consumer's lanes would meet in the same banks");
+
+  /// The consumer reads one frame ahead, and so past the last.
+  using Buffer = Row[kFrames + 1][kWidth];
+
+  /// For the whole warp, whose adjacent lanes have a frame's places.
+  __device__ static Row row_of(const Link<Value>& link, int place, bool labels_take_frames) {
+    const int lane = cuda::lane();
+    const auto within_frame = [&](Value chain, int distance) {
+      return !labels_take_frames && distance <= place ? chain : core::zero<Value>();
+    };
+    Row row{{link.by_blank}, {}, link.source};
+    Value labels = link.by_label;
+#pragma unroll
+    for (int d = 1; d < kNear; ++d) {
+      row.near[d] = within_frame(labels * of_lane(link.by_blank, lane - d), d);
+      labels = labels * of_lane(link.by_label, lane - d);
+    }
+    if (labels_take_frames) row.near[1] = link.by_label;
+    Value chain = labels;
+#pragma unroll
+    for (int j = 1; j < kFar; ++j) {
+      row.far[j] = within_frame(chain, j * kNear);
+      chain = chain * of_lane(labels, lane - j * kNear);
+    }
+    return row;
+  }
+
+  /// For the whole warp. Each lane holds some place's value, so any of them may stand in for a place that does not
+  /// exist.
+  __device__ static Value next_value(Row row, Value earlier) {
+#pragma unroll
+    for (int d = 0; d < kNear; ++d) row.near[d] = row.near[d] * of_lane(earlier, row.source - d);
+    row.far[0] = sum_of(row.near, kNear);
+#pragma unroll
+    for (int j = 1; j < kFar; ++j) row.far[j] = row.far[j] * of_lane(row.far[0], cuda::lane() - j * kNear);
+    return kFar == 1 ? row.far[0] : sum_of(row.far, kFar);
+  }
+};
+
+template <class Value, class Narrow>
+__global__ void __launch_bounds__(cuda::kWarpSize + kBandLinksAtOnce, 2)
+    narrow_band_kernel(const __grid_constant__ Lattices lattices) {
+  using cuda::kWarpSize;
+  auto* rows = cuda::dynamic_shared<typename Narrow::Buffer>();
   cuda::follow_previous_kernel();
   const Utterance utterance = utterance_of_block(lattices);
   const Band<Value> band(lattices, utterance, block_computes_betas(lattices));
   const int lane = cuda::lane();
-  const int place = lane % kWidth;
+  const int place = lane % Narrow::kWidth;
 
   const auto produce = [&](int buffer, std::int64_t first) {
-    const int i = (static_cast<int>(threadIdx.x) / kWarpSize - 1) * kFramesOfWarp + lane / kWidth;
-    const bool has_row = lane < kFramesOfWarp * kWidth && first + i < utterance.frames;
+    const int i = (static_cast<int>(threadIdx.x) / kWarpSize - 1) * Narrow::kFramesOfWarp + lane / Narrow::kWidth;
+    const bool has_row = lane < Narrow::kFramesOfWarp * Narrow::kWidth && first + i < utterance.frames;
     const Link<Value> link =
         has_row && place < band.width() ? band.link(static_cast<int>(first + i), place) : Link<Value>::none();
-    Row row{{link.by_blank}, link.source};
-    Value labels = link.by_label;
-#pragma unroll
-    for (int d = 1; d < kWidth; ++d) {
-      const Value chained = labels * of_lane(link.by_blank, lane - d);
-      labels = labels * of_lane(link.by_label, lane - d);
-      row.factors[d] = !band.labels_take_frames() && d <= place ? chained : core::zero<Value>();
-    }
-    if (band.labels_take_frames()) row.factors[1] = link.by_label;
+    const auto row = Narrow::row_of(link, place, band.labels_take_frames());
     if (has_row) rows[buffer][i][place] = row;
     return is_nan(link.by_label);
   };
@@ -93,21 +133,18 @@ __global__ void __launch_bounds__(cuda::kWarpSize + kBandLinksAtOnce)
   const bool stores = lane < band.width();
   const auto consume = [&](int buffer, int count) {
     bool has_nan = false;
-    Row next = rows[buffer][0][place];
+    auto next = rows[buffer][0][place];
 #pragma unroll 4
     for (int i = 0; i < count; ++i, stored += stride) {
-      Row row = next;
+      const auto row = next;
       next = rows[buffer][i + 1][place];
-      // Each lane holds some place's value, so any of them may stand in for a place that does not exist.
-#pragma unroll
-      for (int d = 0; d < kWidth; ++d) row.factors[d] = row.factors[d] * of_lane(own, row.source - d);
-      own = sum_of(row.factors, kWidth);
+      own = Narrow::next_value(row, own);
       if (stores) *stored = own;
       has_nan |= is_nan(own);
     }
     return has_nan;
   };
-  solve_in_batches<Value>(lattices, utterance, utterance.frames, kFrames, produce, consume);
+  solve_in_batches<Value>(lattices, utterance, utterance.frames, Narrow::kFrames, produce, consume);
 }
 
 /// For any width. A frame takes a *turn* for each warp's worth of places, in which a scan resolves the chain.

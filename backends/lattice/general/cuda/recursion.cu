@@ -2,6 +2,7 @@
 // barrier between steps. It usually does so as ring_column.cuh describes. A lattice that is too wide for that, or has
 // too many or too long arcs, reads everything from the planes in global memory instead.
 #include <algorithm>
+#include <tuple>
 
 #include "lattice/general/cuda/band_kernel.cuh"
 #include "lattice/general/cuda/device.cuh"
@@ -35,7 +36,7 @@ __global__ void __launch_bounds__(kMaxRecursionThreads, 1)
 }
 
 cuda::Grid recursion_grid(const Plan& plan, bool with_alphas) {
-  const std::int64_t threads = cuda::ceil_div(plan.problem.columns, cuda::kWarpSize) * cuda::kWarpSize;
+  const std::int64_t threads = cuda::rounded_up(plan.problem.columns, cuda::kWarpSize);
   return {plan.problem.utterances * (with_alphas ? 2 : 1),
           static_cast<int>(std::min<std::int64_t>(threads, kMaxRecursionThreads))};
 }
@@ -48,11 +49,18 @@ void recurse_in_planes(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
 
 template <class Value>
 void recurse_in_band(cuda::OnGpu device, const Plan& plan, bool with_alphas) {
-  const cuda::Grid grid{recursion_grid(plan, with_alphas).blocks, cuda::kWarpSize + kBandLinksAtOnce};
-  const int width = plan.batch.ranges.width;
-  const auto kernel = width <= kUsualBandWidth       ? narrow_band_kernel<Value, kUsualBandWidth>
-                      : width <= kMaxNarrowBandWidth ? narrow_band_kernel<Value, kMaxNarrowBandWidth>
-                                                     : wide_band_kernel<Value>;
+  cuda::Grid grid{recursion_grid(plan, with_alphas).blocks, cuda::kWarpSize + kBandLinksAtOnce};
+  auto kernel = wide_band_kernel<Value>;
+  const auto take_if_it_fits = [&]<class Narrow>(Narrow) {
+    constexpr int kBytes = 2 * sizeof(typename Narrow::Buffer);
+    if (plan.batch.ranges.width > Narrow::kWidth || kBytes > cuda::current_gpu().dynamic_shared_bytes()) return false;
+    kernel = narrow_band_kernel<Value, Narrow>;
+    grid.shared_bytes = kBytes;
+    return true;
+  };
+  std::apply(
+      [&](auto... sums) { (take_if_it_fits(NarrowBand<Value, decltype(sums)::kNear, decltype(sums)::kFar>{}) || ...); },
+      NarrowBandSums{});
   RNNTLAB_CUDA_CHECK(cuda::launch(kernel, grid.overlapping(), device.stream, plan));
 }
 
