@@ -8,7 +8,7 @@ namespace rnntlab {
 
 enum class Grade : std::int32_t { kFloat32 = RNNTLAB_GRADE_FLOAT32, kStrict = RNNTLAB_GRADE_STRICT };
 
-/// What a kernel can do or claims. plugin_v2.h explains them. A call that needs a missing one is refused.
+/// What a kernel can do or claims. plugin_v2.h explains those that a plugin declares.
 enum Feature : std::uint32_t {
   kWeights = RNNTLAB_WEIGHTS,
   kCostsOnly = RNNTLAB_COSTS_ONLY,
@@ -24,9 +24,9 @@ enum Feature : std::uint32_t {
   kSurvivesHostileInput = RNNTLAB_SURVIVES_HOSTILE_INPUT,
   kFloat32Parameters = RNNTLAB_FLOAT32_PARAMETERS,
   // A plugin does not declare these.
-  kForwardBackward = 1U << 5U,
-  kAligns = 1U << 16U,
-  kOptionalBias = 1U << 19U,
+  kForwardBackward = 1U << 5U,  ///< The forward and the backward can be called apart.
+  kAligns = 1U << 16U,          ///< It has Pass::kAlign.
+  kOptionalBias = 1U << 19U,    ///< The bias may be left out.
 };
 
 }  // namespace rnntlab

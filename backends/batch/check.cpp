@@ -1,3 +1,4 @@
+#include "api/kernel.hpp"
 #include "batch/description.hpp"
 #include "batch/flag_faults.hpp"
 
@@ -17,7 +18,6 @@ FlagFaults step_of(const api::Call& call, int* flag) {
   };
   core::LatticeProblem problem = core::decode_batch(call);
   problem.classes = call.size("V") + size_if_any("D");
-  problem.blank = static_cast<std::int64_t>(call.option("blank"));
   const auto width = static_cast<int>(size_if_any("R"));
   return {{problem,
            nullptr,
@@ -38,6 +38,8 @@ PendingCheck::PendingCheck(DeviceKind device, const api::Call& call) {
 #ifdef RNNTLAB_HAS_CUDA
   if (const Status status = cuda::device_availability(); !status.ok()) throw std::runtime_error(status.message);
   slot_ = start_on_gpu(step, call.stream);
+#else
+  throw std::runtime_error(api::kNoCuda);
 #endif
 }
 

@@ -79,7 +79,12 @@ LatticeProblem decode_batch(const api::Call& call) {
   problem.weight_stride = call.weight_stride;
   problem.costs = static_cast<float*>(call.tensor("costs").data);
   problem.statuses = static_cast<UtteranceStatus*>(call.tensor("statuses").data);
-  if (call.has_option("delay_penalty")) problem.delay_penalty = static_cast<float>(call.option("delay_penalty"));
+  const auto option_or_zero = [&](const char* name) { return call.has_option(name) ? call.option(name) : 0; };
+  problem.blank = static_cast<std::int64_t>(option_or_zero("blank"));
+  problem.fastemit_lambda = static_cast<float>(option_or_zero("fastemit_lambda"));
+  problem.clamp = static_cast<float>(option_or_zero("clamp"));
+  problem.delay_penalty = static_cast<float>(option_or_zero("delay_penalty"));
+  problem.zero_infinity = option_or_zero("zero_infinity") != 0;
   problem.workspace = call.workspace;
   problem.stream = call.stream;
   problem.observer = call.observer;
@@ -91,9 +96,6 @@ LatticeProblem decode_lattice_call(const api::Call& call, api::Pass pass) {
   LatticeProblem problem = decode_batch(call);
   problem.input = static_cast<InputKind>(call.option("input"));
   problem.classes = call.size("V");
-  problem.blank = static_cast<std::int64_t>(call.option("blank"));
-  problem.clamp = static_cast<float>(call.option("clamp"));
-  problem.zero_infinity = call.option("zero_infinity") != 0;
   problem.scores = scores.data;
   problem.gradients = pass == api::Pass::kBackward || pass == api::Pass::kBoth ? scores.gradient : nullptr;
   problem.alignment = {static_cast<std::int32_t*>(call.tensor("frames").data),

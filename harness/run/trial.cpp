@@ -72,8 +72,7 @@ std::optional<std::string> reason_to_skip(const api::Kernel& backend, const Case
        }) {
     if (needed && !info.has(feature)) return reason;
   }
-  if (has_wider_parameters(call) && !info.has(kFloat32Parameters) &&
-      std::ranges::count(api::kernels(), &backend) == 0) {
+  if (has_wider_parameters(call) && !info.has(kFloat32Parameters)) {
     return "does not claim to take float32 parameters beside 16-bit states";
   }
   if (spec.damage == Damage::kLabels && !call.layout().shapes.contains("labels")) return "takes no labels to check";

@@ -14,30 +14,19 @@ Problem decode(const api::Call& call, api::Pass /*pass*/) {
   const auto real = [&](const char* option) { return static_cast<float>(call.option(option)); };
   Problem problem;
   static_cast<transducer::Problem&>(problem) = {core::decode_batch(call), transducer::Variant::of(call)};
-  problem.hidden_size = call.size("H");
-  problem.classes = call.size("V");
-  problem.float_parameters = call.tensor("weight").type == api::DataType::kFloat32;
-  problem.allow_tf32 = call.option("allow_tf32") != 0;
-  problem.blank = static_cast<std::int64_t>(call.option("blank"));
+  problem.decode_layer(call);
   problem.activation = static_cast<Activation>(call.option("activation"));
   problem.dropout = real("dropout");
   if (call.option("tolerance") != kToleranceOfType) problem.tolerance = real("tolerance");
-  problem.fastemit_lambda = real("fastemit_lambda");
-  problem.clamp = real("clamp");
-  problem.zero_infinity = call.option("zero_infinity") != 0;
   problem.range_width = call.size("R");
 
   problem.encoder = call.tensor("encoder").data;
   problem.predictor = call.tensor("predictor").data;
-  problem.weight = call.tensor("weight").data;
-  problem.bias = call.tensor("bias").data;
   problem.ranges = call.tensor("ranges").indices();
   problem.seed = static_cast<const std::uint64_t*>(call.tensor("seed").data);
   problem.cell_counts = static_cast<CellCounts*>(call.tensor("cell_counts").data);
   problem.encoder_gradient = call.tensor("encoder").gradient;
   problem.predictor_gradient = call.tensor("predictor").gradient;
-  problem.weight_gradient = call.tensor("weight").gradient;
-  problem.bias_gradient = call.tensor("bias").gradient;
   return problem;
 }
 
@@ -108,7 +97,7 @@ const api::Registration registration(3, describe, [] {
       describe(),
       {"blank", "activation", "dropout", "tolerance", "fastemit_lambda", "clamp", "zero_infinity", "allow_tf32",
        "topology", "durations", "sigma", "delay_penalty"},
-      0, kInPlace | kAligns, kWorkspaceBudget + kBudgetMargin);
+      kFloat32Parameters, kInPlace | kAligns, kWorkspaceBudget + kBudgetMargin);
 });
 
 }  // namespace

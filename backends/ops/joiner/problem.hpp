@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "api/arena.hpp"
+#include "head/layer.hpp"
 #include "lattice/general/problem.hpp"
 #include "ops/joiner/tuning.hpp"
 
@@ -33,12 +34,7 @@ struct CellCounts {
 
 /// A checked call. It has no scores, and its variant has no HAT or big blanks. With durations, those are the last rows
 /// of the weight. With ranges, only the cells (t, ranges[n, t, j]) have arcs.
-struct Problem : transducer::Problem {
-  std::int64_t hidden_size = 0;
-  bool float_parameters =
-      false;  ///< The weight, the bias and their gradients are float32. The weight is rounded as it is read.
-  bool allow_tf32 = false;  ///< A GPU may keep as few bits of float32 operands as TF32 does.
-
+struct Problem : head::WithLayer<transducer::Problem> {
   Activation activation = Activation::kRelu;
   float dropout = 0;
   /// How far below the true cost a cost may lie. 0 visits every cell. The default follows the element type.
@@ -46,23 +42,17 @@ struct Problem : transducer::Problem {
 
   const void* encoder = nullptr;        ///< (N, T, H)
   const void* predictor = nullptr;      ///< (N, U, H)
-  const void* weight = nullptr;         ///< (V, H)
-  const void* bias = nullptr;           ///< (V) Optional.
   const std::uint64_t* seed = nullptr;  ///< Needed with dropout. The forward keeps a copy for the backward.
   CellCounts* cell_counts = nullptr;    ///< Optional. The forward writes it.
 
-  // A null gradient marks a frozen input, whose product is then left out.
   void* encoder_gradient = nullptr;
   void* predictor_gradient = nullptr;
-  void* weight_gradient = nullptr;
-  void* bias_gradient = nullptr;
 
   // No call sets these. They let small tests reach the code for large batches and for other GPUs.
   std::int64_t max_chunk_rows = kMaxChunkRows;
   int max_block_tiles = kMaxBlockTiles;
   bool allow_wgmma = true;
 
-  ElementType parameter_type() const { return float_parameters ? ElementType::kFloat32 : element_type; }
   bool wants_input_gradients() const { return encoder_gradient != nullptr || predictor_gradient != nullptr; }
 };
 

@@ -12,22 +12,13 @@ constexpr std::int64_t kMaxFrames = std::int64_t{1} << 30;
 constexpr double kMebibyte = 1 << 20;
 
 Problem decode(const api::Call& call, api::Pass /*pass*/) {
-  Problem problem{core::decode_batch(call)};
-  problem.classes = call.size("V");
-  problem.hidden_size = call.size("H");
+  Problem problem{{core::decode_batch(call)}};
+  problem.decode_layer(call);
   problem.rows = core::ctc_rows_of(call, "hidden");
-  problem.blank = static_cast<std::int64_t>(call.option("blank"));
-  problem.zero_infinity = call.option("zero_infinity") != 0;
-  problem.float_parameters = call.tensor("weight").type == api::DataType::kFloat32;
-  problem.allow_tf32 = call.option("allow_tf32") != 0;
   if (const double given = call.option("logits_mib"); given > 0)
     problem.logit_bytes = static_cast<std::int64_t>(std::min<double>(given * kMebibyte, core::kMaxElements));
   problem.hidden = call.tensor("hidden").data;
-  problem.weight = call.tensor("weight").data;
-  problem.bias = call.tensor("bias").data;
   problem.hidden_gradient = call.tensor("hidden").gradient;
-  problem.weight_gradient = call.tensor("weight").gradient;
-  problem.bias_gradient = call.tensor("bias").gradient;
   return problem;
 }
 
@@ -82,8 +73,9 @@ void run_on([[maybe_unused]] DeviceKind device, const Problem& problem, api::Pas
 }
 
 const api::Registration registration(8, describe, [] {
-  return core::make_kernels_of<decode, workspace_size, run_on>(
-      describe(), {"blank", "zero_infinity", "allow_tf32", "logits_mib"}, kStrides, kInPlace | kAligns);
+  return core::make_kernels_of<decode, workspace_size, run_on>(describe(),
+                                                               {"blank", "zero_infinity", "allow_tf32", "logits_mib"},
+                                                               kStrides | kFloat32Parameters, kInPlace | kAligns);
 });
 
 }  // namespace

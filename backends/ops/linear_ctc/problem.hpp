@@ -4,6 +4,7 @@
 
 #include "api/arena.hpp"
 #include "api/kernel.hpp"
+#include "head/layer.hpp"
 #include "ops/ctc/description.hpp"
 #include "ops/linear_ctc/tuning.hpp"
 
@@ -21,24 +22,14 @@
 namespace rnntlab::linear_ctc {
 
 /// A checked call. It has no scores.
-struct Problem : core::LatticeProblem {
-  std::int64_t hidden_size = 0;
-  core::CtcRows rows{};  ///< Of the hidden states and their gradient.
-  bool float_parameters =
-      false;  ///< The weight, the bias and their gradients are float32. The weight is rounded as it is read.
-  bool allow_tf32 = false;
+struct Problem : head::WithLayer<core::LatticeProblem> {
+  core::CtcRows rows{};                          ///< Of the hidden states and their gradient.
   std::optional<std::int64_t> logit_bytes = {};  ///< The memory for logits. By default it is what the budget leaves.
 
   const void* hidden = nullptr;  ///< (T, N, H)
-  const void* weight = nullptr;  ///< (V, H)
-  const void* bias = nullptr;    ///< (V) Optional.
 
-  // A null gradient marks a frozen input, whose product is then left out.
   void* hidden_gradient = nullptr;
-  void* weight_gradient = nullptr;
-  void* bias_gradient = nullptr;
 
-  ElementType parameter_type() const { return float_parameters ? ElementType::kFloat32 : element_type; }
   std::int64_t workspace_budget() const {
     return kWorkspaceBudget + classes * hidden_size * std::int64_t{sizeof(float)};
   }

@@ -8,7 +8,6 @@ namespace {
 
 transducer::Problem decode(const api::Call& call, api::Pass pass) {
   transducer::Problem problem{core::decode_lattice_call(call, pass), transducer::Variant::of(call)};
-  problem.fastemit_lambda = static_cast<float>(call.option("fastemit_lambda"));
   problem.range_width = call.size("R");
   problem.ranges = call.tensor("ranges").indices();
   return problem;

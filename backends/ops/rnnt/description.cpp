@@ -48,7 +48,7 @@ const api::OperationInfo& describe() {
   return operation;
 }
 
-/// Those kernels add a delay penalty as they read rows of V scores for a loss.
+/// The plain lattice's kernels add a delay penalty as they read rows of V scores for a loss.
 bool has_own_kernels(const transducer::Problem& problem, api::Pass pass) {
   const bool takes_penalty = !is_gathered(problem.layout) && pass != api::Pass::kAlign;
   return problem.variant.is_plain() && problem.range_width == 0 && (problem.delay_penalty == 0 || takes_penalty);
@@ -89,7 +89,6 @@ transducer::Problem decode_rnnt_call(const api::Call& call, api::Pass pass) {
   problem.layout = layout_of(call);
   problem.packed_cells = call.size("packed_cells");
   problem.packed_labels = call.size("packed_labels");
-  problem.fastemit_lambda = static_cast<float>(call.option("fastemit_lambda"));
   return problem;
 }
 

@@ -11,8 +11,6 @@ Problem decode(const api::Call& call, api::Pass /*pass*/) {
   problem.lattice.input = InputKind::kLogProbs;  // The lattice is given its arcs, and needs no normalisers.
   problem.lattice.has_normalised_log_probs = true;
   problem.lattice.classes = call.size("V");
-  problem.lattice.blank = static_cast<std::int64_t>(call.option("blank"));
-  problem.lattice.zero_infinity = call.option("zero_infinity") != 0;
   problem.am = call.tensor("am").data;
   problem.lm = call.tensor("lm").data;
   problem.am_gradient = call.tensor("am").gradient;

@@ -9,7 +9,6 @@ namespace {
 transducer::Problem decode(const api::Call& call, api::Pass pass) {
   transducer::Problem problem{core::decode_lattice_call(call, pass), transducer::Variant::of(call)};
   const api::Tensor& durations = call.tensor("duration_scores");
-  problem.fastemit_lambda = static_cast<float>(call.option("fastemit_lambda"));
   problem.has_split_durations = call.size("D") > 0;
   problem.durations_are_logits = problem.input == InputKind::kLogits;
   problem.duration_scores = durations.data;
