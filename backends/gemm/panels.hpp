@@ -41,6 +41,7 @@ constexpr int kTileThreads = kTileWarps * kWarpSize;
 
 /// Adjacent lanes take the pieces of one row of a panel, so that their accesses fill whole cache lines.
 constexpr int kRowLanes = kPanelSide / kPieceSize;
+constexpr int kRowsAcrossWarp = kWarpSize / kRowLanes;
 
 constexpr int kFloat32Parts = 3;
 /// Two parts hold 16 bits, which is more than TF32 does.

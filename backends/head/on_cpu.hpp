@@ -15,7 +15,9 @@ void widen(const void* source, ElementType type, std::int64_t first, std::int64_
 void narrow(const float* source, std::int64_t count, ElementType type, void* target, std::int64_t first);
 void round_to(ElementType type, float* values, std::int64_t count);
 
-/// For the bias's gradient. The order of the additions does not depend on the threads.
-void add_column_sums(const gemm::CpuMatrix& matrix, float* sums);
+/// Adds a chunk's share to the sums for the weight's and the bias's gradients, where those are not null. The order of
+/// the additions does not depend on the threads.
+void add_to_parameters(const gemm::CpuMatrix& logit_gradients, const gemm::CpuMatrix& hidden, float* weight_sums,
+                       float* bias_sums);
 
 }  // namespace rnntlab::head

@@ -10,6 +10,12 @@ namespace rnntlab::head {
 using core::Piece;
 using gemm::Accumulators;
 
+__device__ __forceinline__ Piece base2_logits(Piece products, const Piece& biases, float scale = 1) {
+#pragma unroll
+  for (int i = 0; i < core::kPieceSize; ++i) products.at[i] = base2_logit(products.at[i], biases.at[i], scale);
+  return products;
+}
+
 /// A thread's part of one row of a tile.
 using TileRow = Piece[Accumulators::kPieces];
 

@@ -8,7 +8,6 @@
 #include "batch/rules.hpp"
 #include "lattice/general/problem.hpp"
 #include "lattice/outputs.hpp"
-#include "lattice/scaled.hpp"
 #include "ops/joiner/dropout.hpp"
 #include "ops/joiner/problem.hpp"
 

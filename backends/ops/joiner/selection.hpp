@@ -122,6 +122,11 @@ class Selection {
     return lattice.is_exact[index] ? 0.0F : fmaxf(lattice.occupancy(index), 0);
   }
 
+  /// Whether a round computes this live cell of a bounded utterance.
+  RNNTLAB_HOST_DEVICE static bool is_chosen(const Lattice& lattice, std::int64_t index, int round, float threshold) {
+    return round == kLastRound ? !lattice.is_exact[index] : doubt(lattice, index) > threshold;
+  }
+
   /// Adds a live cell. NaN adds nothing here either.
   RNNTLAB_HOST_DEVICE void add_to(Tally<float>& tally, const Lattice& lattice, std::int64_t index) const {
     const float occupancy = lattice.occupancy(index);

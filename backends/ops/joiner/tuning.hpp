@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// Every tuning constant of the joiner. The CUDA ones were chosen on sm_90.
+// The joiner's tuning constants. The CUDA ones were chosen on sm_90.
 namespace rnntlab::joiner {
 
 // Which cells are computed, on both devices.

@@ -1,5 +1,6 @@
 // The gradients, from the cells of the bands. Every sum is made in the order of the cells, whatever the threads do.
 #include <omp.h>
+#include "gpu/grid.hpp"
 #include "ops/joiner/cpu/plan.hpp"
 
 namespace rnntlab::joiner::cpu {
@@ -29,7 +30,7 @@ void compute_logit_gradients(const Plan& plan, int rows) {
 void sum_inputs(const Plan& plan, int rows) {
 #pragma omp parallel if (is_worth_threads(rows, plan.hidden_size))
   {
-    const int slices = (plan.hidden_size + kCpuSummedValues - 1) / kCpuSummedValues;
+    const int slices = rnntlab::cuda::ceil_div(plan.hidden_size, kCpuSummedValues);
     const auto start_of = [&](std::int64_t thread) {
       return std::min(static_cast<int>(slices * thread / omp_get_num_threads()) * kCpuSummedValues, plan.hidden_size);
     };
@@ -55,9 +56,8 @@ void add_chunk(const Plan& plan, int rows) {
   compute_logit_gradients(plan, rows);
   const gemm::CpuMatrix logit_gradients = row_major(plan.logits, rows, plan.classes);
   const gemm::CpuMatrix hidden = row_major(plan.hidden, rows, plan.hidden_size);
-  if (problem.bias_gradient != nullptr) head::add_column_sums(logit_gradients, plan.bias_sums);
-  if (problem.weight_gradient != nullptr)
-    multiply(row_major(plan.weight_sums, plan.classes, plan.hidden_size), transposed(logit_gradients), hidden, true);
+  head::add_to_parameters(logit_gradients, hidden, problem.weight_gradient == nullptr ? nullptr : plan.weight_sums,
+                          problem.bias_gradient == nullptr ? nullptr : plan.bias_sums);
   if (!problem.wants_input_gradients()) return;
   multiply(hidden, logit_gradients, row_major(plan.weight, plan.classes, plan.hidden_size));
   sum_inputs(plan, rows);

@@ -139,8 +139,7 @@ std::int64_t compute_round(const Plan& plan, int n, int round, const Totals& tot
   const Lattice& lattice = plan.lattice;
   const float threshold = plan.selection.round_threshold(lattice, n, round, totals);
   const auto is_chosen = [&](std::int64_t index) {
-    if (!lattice.is_bounded(n)) return true;
-    return round == kLastRound ? !lattice.is_exact[index] : Selection::doubt(lattice, index) > threshold;
+    return !lattice.is_bounded(n) || Selection::is_chosen(lattice, index, round, threshold);
   };
   const auto list_chosen = [&](const auto& add) {
     for (int t = 0; t < lattice.frame_counts[n]; ++t) {

@@ -2,6 +2,7 @@
 // backward sums over rows, so unlike the forward it needs the same order in every run.
 #include <climits>
 
+#include "gpu/prefix_sum.cuh"
 #include "ops/joiner/cuda/threads.cuh"
 
 namespace rnntlab::joiner::cuda {

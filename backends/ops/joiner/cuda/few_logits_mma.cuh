@@ -66,8 +66,8 @@ class MmaFewLogits {
   __device__ __forceinline__ static void hold(RoundKeys& keys) {
 #pragma unroll
     for (int round = 0; round < RoundKeys::kRounds; ++round) {
-      keys.low[round] = __shfl_sync(kAllLanes, keys.low[round], 0);
-      keys.high[round] = __shfl_sync(kAllLanes, keys.high[round], 0);
+      keys.low[round] = uniform(keys.low[round]);
+      keys.high[round] = uniform(keys.high[round]);
     }
   }
 

@@ -1,6 +1,7 @@
 // The first and last kernels of the forward. They take in the caller's transcripts, and give back the counts of cells.
 #include <climits>
 
+#include "gpu/prefix_sum.cuh"
 #include "gpu/steps/on_gpu.cuh"
 #include "ops/joiner/cuda/threads.cuh"
 #include "ops/joiner/transcripts.hpp"

@@ -49,9 +49,7 @@ struct Logits {
   }
 
   __device__ __forceinline__ Piece logits(Piece products, const Piece& biases) const {
-#pragma unroll
-    for (int i = 0; i < kPieceSize; ++i) products.at[i] = base2_logit(products.at[i], biases.at[i], plan.dropout.scale);
-    return products;
+    return head::base2_logits(products, biases, plan.dropout.scale);
   }
 };
 

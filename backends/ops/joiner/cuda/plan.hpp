@@ -13,6 +13,7 @@ using namespace rnntlab::cuda;
 using gemm::kPanelElements;
 using gemm::kPanelSide;
 using gemm::kRowLanes;
+using gemm::kRowsAcrossWarp;
 using gemm::kTileSide;
 using gemm::Matrix;
 

@@ -5,7 +5,6 @@
 // The chores that turn a chunk of the list of cells into the left operand of the logits.
 namespace rnntlab::joiner::cuda {
 
-constexpr int kRowsAcrossWarp = kWarpSize / kRowLanes;
 constexpr int kRowsPerBuild = 16;
 
 /// Builds a chunk's hidden rows from `first_row` on, between two multiples of 64. Each eight lanes build several rows

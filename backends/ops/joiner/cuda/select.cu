@@ -2,6 +2,7 @@
 //
 // A block takes a *stretch* of one utterance's live cells, and claims room in the list with one atomic addition. The
 // list's order therefore changes from run to run, which does no harm because each row is computed by itself.
+#include "gpu/prefix_sum.cuh"
 #include "gpu/steps/on_gpu.cuh"
 #include "ops/joiner/cuda/pieces.cuh"
 #include "ops/joiner/cuda/threads.cuh"
@@ -127,11 +128,7 @@ __global__ void list_round_kernel(const __grid_constant__ Plan plan, int round) 
     int chosen = 0;
 #pragma unroll
     for (std::int64_t& index : cells.indices) {
-      if (index != kNoCell && is_bounded) {
-        const bool is_wanted =
-            round == kLastRound ? !lattice.is_exact[index] : Selection::doubt(lattice, index) > threshold;
-        if (!is_wanted) index = kNoCell;
-      }
+      if (index != kNoCell && is_bounded && !Selection::is_chosen(lattice, index, round, threshold)) index = kNoCell;
       chosen += index != kNoCell;
     }
     const PrefixSum rows = block_prefix_sum(chosen);

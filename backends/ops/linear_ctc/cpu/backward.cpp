@@ -28,9 +28,8 @@ void add_chunk(const Plan& plan, const Chunk& chunk) {
   compute_logit_gradients(plan, chunk);
   const gemm::CpuMatrix logit_gradients = row_major(plan.logits, chunk.rows, plan.classes);
   const gemm::CpuMatrix hidden = row_major(plan.hidden, chunk.rows, plan.hidden_size);
-  if (problem.bias_gradient != nullptr) head::add_column_sums(logit_gradients, plan.bias_sums);
-  if (problem.weight_gradient != nullptr)
-    multiply(row_major(plan.weight_sums, plan.classes, plan.hidden_size), transposed(logit_gradients), hidden, true);
+  head::add_to_parameters(logit_gradients, hidden, problem.weight_gradient == nullptr ? nullptr : plan.weight_sums,
+                          problem.bias_gradient == nullptr ? nullptr : plan.bias_sums);
   if (problem.hidden_gradient == nullptr) return;
   multiply(hidden, logit_gradients, row_major(plan.weight, plan.classes, plan.hidden_size));
   for_each_frame(chunk, plan.hidden_size, [&](std::int64_t row, std::int64_t n, int t) {

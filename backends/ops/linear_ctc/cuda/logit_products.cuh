@@ -27,12 +27,6 @@ struct Logits {
         .widened();
   }
 
-  __device__ __forceinline__ static Piece logits(Piece products, const Piece& biases) {
-#pragma unroll
-    for (int i = 0; i < kPieceSize; ++i) products.at[i] = head::base2_logit(products.at[i], biases.at[i]);
-    return products;
-  }
-
   /// The four lanes of a row each load one of its words in the tile. Piece p is in the word of lane p.
   __device__ __forceinline__ ClassWord held_word(const Tile& tile, int n) const {
     return n < 0 ? ClassWord{}
@@ -70,7 +64,7 @@ struct Exponentials : Logits<Element> {
     for (int r = 0; r < Accumulators::kRows; ++r) {
 #pragma unroll
       for (int p = 0; p < Accumulators::kPieces; ++p)
-        logits[r][p] = this->logits(products.piece(r, p), prefetched.biases[p]);
+        logits[r][p] = head::base2_logits(products.piece(r, p), prefetched.biases[p]);
     }
     // These loads wait for memory while the exponentials are made.
     ClassWord words[Accumulators::kRows];
@@ -156,7 +150,7 @@ struct LogitGradients : Logits<Element> {
 #pragma unroll
       for (int r = 0; r < Accumulators::kRows; ++r) {
         const float2 softmax = prefetched.softmaxes[r];
-        gradients[r] = mapped(this->logits(products.piece(r, p), biases),
+        gradients[r] = mapped(head::base2_logits(products.piece(r, p), biases),
                               [&](float logit) { return core::fast_exp2(logit - softmax.x) * softmax.y; });
       }
       const bool holds_own =

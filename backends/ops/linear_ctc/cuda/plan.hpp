@@ -11,6 +11,7 @@ namespace rnntlab::linear_ctc::cuda {
 using namespace rnntlab::cuda;
 using gemm::kPanelSide;
 using gemm::kRowLanes;
+using gemm::kRowsAcrossWarp;
 using gemm::kTileSide;
 using gemm::Matrix;
 

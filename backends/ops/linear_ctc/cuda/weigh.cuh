@@ -9,7 +9,6 @@
 // and then eight lanes share each row. Few warps do chores, so each keeps a whole group's loads in flight.
 namespace rnntlab::linear_ctc::cuda {
 
-constexpr int kRowsAcrossWarp = kWarpSize / kRowLanes;
 constexpr int kGroups = kTileSide / kWarpSize;
 
 /// Where one row's own classes are, in one panel.
