@@ -78,10 +78,10 @@ TEST(WavefrontSchedule, KeepsTheBarrierInvariantAndWritesEachHaloBeforeItIsRead)
           play<cuda::kTowardStart>(cuda::DiagonalSchedule{utterance, range}, warps);
         }
         // Here each chunk crosses between each two warps, and a halo warp reads it once more between two strips.
-        const cuda::FrameSchedule by_frame{columns, {0, frames / core::kChunkSteps}};
+        const cuda::FrameSchedule by_frame{columns, frames / core::kChunkSteps};
         const int borders = (columns - 1) / kWarpSize + (columns - 1) / (warps * kWarpSize);
-        EXPECT_EQ(play<cuda::kTowardEnd>(by_frame, warps), borders * by_frame.range.size());
-        EXPECT_EQ(play<cuda::kTowardStart>(by_frame, warps), borders * by_frame.range.size());
+        EXPECT_EQ(play<cuda::kTowardEnd>(by_frame, warps), borders * by_frame.chunk_count);
+        EXPECT_EQ(play<cuda::kTowardStart>(by_frame, warps), borders * by_frame.chunk_count);
         if (HasFailure()) return;
       }
     }

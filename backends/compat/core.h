@@ -9,6 +9,7 @@
  *   xn, yn         Each utterance's number of frames and of labels.
  * An utterance with a length or a label out of range gets a NaN cost and no gradient. No call prints, exits or waits
  * for the device. Further scratch memory comes from a stream-ordered pool, which keeps it for the next call.
+ * On a GPU without memory pools it comes from cudaMalloc, and a call then waits.
  * A call that fails leaves NaN in the costs; a failed scatter leaves it in the gradient. */
 #ifndef RNNT_CORE_H
 #define RNNT_CORE_H

@@ -10,11 +10,9 @@ using cuda::kGatherThreads;
 
 cuda::Grid thread_for_each(std::int64_t count) { return {cuda::ceil_div(count, kGatherThreads), kGatherThreads}; }
 
-__device__ std::int64_t thread_index() { return std::int64_t{blockIdx.x} * kGatherThreads + threadIdx.x; }
-
 __global__ void scatter_posteriors_kernel(core::BatchIndex batch, const core::ArcPair<float>* posteriors,
                                           core::GradientRule rule, float* gradients) {
-  const std::int64_t index = thread_index();
+  const std::int64_t index = cuda::grid_thread();
   if (index >= batch.cells()) return;
   const core::Cell cell = batch.locate(index);
   if (!cell.live) return;
@@ -28,7 +26,7 @@ __global__ void scatter_posteriors_kernel(core::BatchIndex batch, const core::Ar
 
 __global__ void copy_offsets_kernel(core::BatchIndex batch, const unsigned* first_cells, std::int64_t columns,
                                     core::Offsets* offsets) {
-  const std::int64_t n = thread_index();
+  const std::int64_t n = cuda::grid_thread();
   if (n >= batch.utterances()) return;
   offsets[n] = {first_cells[n], n * columns};
   if (n + 1 == batch.utterances()) offsets[n + 1] = {first_cells[n] + batch.extent(n).cell, (n + 1) * columns};
@@ -44,7 +42,7 @@ __global__ void gather_packed_kernel(PackedRows rows, unsigned blocks_per_uttera
   const std::int64_t cell = rows.first_cells[n] + own;
   const bool has_label = u + 1 < columns;
   const unsigned label = has_label ? labels[rows.first_labels[n] + u] : rows.blank;
-  const bool is_bad = has_label && (label >= rows.classes || label == rows.blank);
+  const bool is_bad = has_label && !core::is_legal_label(label, rows.classes, rows.blank);
   const float* row = scores + cell * rows.classes;
   gathered[2 * cell] = row[rows.blank];
   gathered[2 * cell + 1] = is_bad ? NAN : row[label];
@@ -52,7 +50,7 @@ __global__ void gather_packed_kernel(PackedRows rows, unsigned blocks_per_uttera
 }
 
 __global__ void scatter_packed_kernel(ScatterJob job) {
-  const std::int64_t cell = thread_index();
+  const std::int64_t cell = cuda::grid_thread();
   if (cell >= job.cells) return;
   unsigned n = 0;
   for (unsigned last = job.utterances - 1; n < last;) {

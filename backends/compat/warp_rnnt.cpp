@@ -9,7 +9,6 @@
 #include "compat/core.h"
 #include "compat/kernels.hpp"
 #include "compat/scratch.hpp"
-#include "gpu/device.hpp"
 #include "ops/rnnt/cuda/phases.hpp"
 
 namespace rnntlab::compat {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "api/layout.hpp"
 #include "lattice/log_score.hpp"
 
 namespace rnntlab::core {

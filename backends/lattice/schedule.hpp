@@ -41,10 +41,10 @@ struct DiagonalSchedule {
 /// In this one every column has work at every step, as in a lattice whose arcs all go to the next frame.
 struct FrameSchedule {
   int column_count;
-  ChunkRange range;
+  int chunk_count;
 
   RNNTLAB_HOST_DEVICE int columns() const { return column_count; }
-  RNNTLAB_HOST_DEVICE ChunkRange chunks(int /*first*/, int /*last*/) const { return range; }
+  RNNTLAB_HOST_DEVICE ChunkRange chunks(int /*first*/, int /*last*/) const { return {0, chunk_count}; }
 };
 
 /// The consecutive rounds in which a warp works. Round -1 is the time before the strip's first barrier.

@@ -3,6 +3,7 @@
 #include <concepts>
 
 #include "batch/problem.hpp"
+#include "gpu/lanes.cuh"
 #include "gpu/launch.cuh"
 #include "lattice/halo_carrier.cuh"
 #include "lattice/lane.cuh"
@@ -104,8 +105,7 @@ __device__ void run_wavefront(const Job& job, const Schedule& schedule, void* st
   constexpr int kDirection = Consumer::kDirection;
   using Halos = detail::HaloMemory<Consumer>;
   const int warps = max((static_cast<int>(blockDim.x) / kWarpSize - 2) / kRoles<Consumer>, 1);
-  // Through a shuffle, so that the compiler knows that it is the same across the warp.
-  const int block_warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x) / kWarpSize, 0);
+  const int block_warp = uniform(static_cast<int>(threadIdx.x) / kWarpSize);
   const int warp = block_warp < warps ? block_warp : block_warp - warps;
   const int in_warp = static_cast<int>(threadIdx.x) % kWarpSize;
   const int strips = count_strips(schedule.columns(), warps * kWarpSize);

@@ -285,4 +285,9 @@ void write_logit_rows(const Plan& plan) {
   });
 }
 
+template <class Plan>
+void write_rows(const Plan& plan) {
+  plan.problem.input == InputKind::kLogits ? write_logit_rows(plan) : write_log_prob_rows(plan);
+}
+
 }  // namespace rnntlab::cuda

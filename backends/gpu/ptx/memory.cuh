@@ -14,7 +14,6 @@ __device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
 /// To global memory, if `wanted`. Predicated by hand, so that the compiler does not move the address behind a branch.
 template <class Value>
 __device__ __forceinline__ void store_if(void* global, const Value& value, bool wanted) {
-#ifdef __CUDA_ARCH__
   const std::size_t address = __cvta_generic_to_global(global);
   if constexpr (sizeof(Value) == 8) {
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.b64 [%0], %1; }" ::"l"(address),
@@ -25,9 +24,6 @@ __device__ __forceinline__ void store_if(void* global, const Value& value, bool 
                  "r"(core::same_bits<std::uint32_t>(value)), "r"(static_cast<int>(wanted))
                  : "memory");
   }
-#else
-  if (wanted) store_whole(global, value);
-#endif
 }
 
 /// Global to shared memory, if `wanted`. The copy has landed once `wait_for_copies` has covered its group. Before
@@ -64,10 +60,8 @@ __device__ __forceinline__ void copy_or_zero(Value* shared, const Value* global,
 #endif
 }
 
-__device__ __forceinline__ void prefetch_to_l2([[maybe_unused]] const void* global) {
-#ifdef __CUDA_ARCH__
+__device__ __forceinline__ void prefetch_to_l2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
-#endif
 }
 
 __device__ __forceinline__ void end_copy_group() {
@@ -89,12 +83,8 @@ __device__ __forceinline__ void wait_for_copies() {
 /// it is used, from a special register that is slow to read. For the whole warp.
 template <class Element>
 __device__ __forceinline__ Element* pinned_to_register(Element* shared) {
-#ifdef __CUDA_ARCH__
   const auto address = shared_address(shared);
   return static_cast<Element*>(__cvta_shared_to_generic(__shfl_xor_sync(0xFFFFFFFFU, address, 0)));
-#else
-  return shared;
-#endif
 }
 
 /// Hides how an address was made, so that the compiler keeps it and does not work it out again at each use.

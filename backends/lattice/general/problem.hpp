@@ -14,7 +14,7 @@ struct Problem : core::LatticeProblem {
   bool has_split_durations = false;
   bool durations_are_logits = false;
   const void* duration_scores = nullptr;
-  void* duration_gradients = nullptr;       ///< Null unless this pass writes them.
+  void* duration_gradients = nullptr;       ///< Null if none is wanted.
   std::int32_t* token_durations = nullptr;  ///< An alignment's, shaped like its frames. Optional.
 
   /// With a width, the scores are (N, T, range_width, V), and row (n, t, j) belongs to node (t, ranges[n, t, j]).

@@ -1,4 +1,3 @@
-#include "api/refusals.hpp"
 #include "lattice/general/cpu/device.hpp"
 #include "lattice/general/passes.hpp"
 

@@ -49,6 +49,6 @@ api::OptionInfo topology_option();
 void require_legal_durations(const Variant& variant);
 
 /// `tokens` is the number of classes that are not durations.
-RNNTLAB_API Status check_variant(const Variant& variant, std::int64_t tokens, std::int64_t blank, InputKind input);
+Status check_variant(const Variant& variant, std::int64_t tokens, std::int64_t blank, InputKind input);
 
 }  // namespace rnntlab::transducer

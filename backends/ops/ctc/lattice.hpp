@@ -142,6 +142,12 @@ RNNTLAB_HOST_DEVICE ArcPair<Scaled> paths_through_cut(const BatchIndex& batch, c
          ArcPair<Scaled>{reached(opposite).blank, opposite > 0 ? reached(opposite - 1).label : zero()};
 }
 
+RNNTLAB_HOST_DEVICE Scaled paths_through_column(const BatchIndex& batch, const CtcWorkspace& workspace,
+                                                const CtcHalf& half, int u) {
+  const ArcPair<Scaled> paths = paths_through_cut(batch, workspace, half, u);
+  return paths.blank + paths.label;
+}
+
 /// The class that a slot of a frame's emissions scores: a label or, in the slot after the last label, the blank.
 RNNTLAB_HOST_DEVICE int ctc_class(const BatchIndex& batch, const Utterance& utterance, int slot) {
   return slot + 1 == utterance.columns ? batch.blank() : batch.label(utterance, slot);

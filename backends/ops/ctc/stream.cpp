@@ -97,7 +97,7 @@ Status check_labels(const CtcStreamOptions& options) {
   if (!(options.wildcard.log_prob <= 0 && options.wildcard.log_prob >= -FLT_MAX))
     return invalid("wildcard_log_prob", "a finite number, 0 or less", options.wildcard.log_prob);
   return first_failure({check_range("blank", options.blank, 0, kMaxExtent - 1),
-                        core::check_wildcard(options.wildcard.label, options.blank + 1)});
+                        core::check_wildcard(options.wildcard.label, std::int64_t{options.blank} + 1)});
 }
 
 Status check_matrix(const ScoreChunk& chunk) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "api/layout.hpp"
 #include "batch/batch_index.hpp"
 #include "lattice/outputs.hpp"
 #include "ops/rnnt/workspace.hpp"

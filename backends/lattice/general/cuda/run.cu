@@ -9,9 +9,7 @@ void find_offsets(cuda::OnGpu device, const Plan& plan) {
   cuda::sum_offsets(plan.batch.lattices, plan.workspace.offsets, device.stream);
 }
 
-void write_scores_gradient(cuda::OnGpu /*device*/, const Plan& plan) {
-  plan.problem.input == InputKind::kLogits ? cuda::write_logit_rows(plan) : cuda::write_log_prob_rows(plan);
-}
+void write_scores_gradient(cuda::OnGpu /*device*/, const Plan& plan) { cuda::write_rows(plan); }
 
 void run_on_gpu(const Problem& problem, api::Pass pass) {
   run_pass(cuda::OnGpu{cuda::stream_of(problem)}, problem, pass);

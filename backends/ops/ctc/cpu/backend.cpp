@@ -89,8 +89,7 @@ void flow_half(const CtcPlan& plan, const CtcHalf& half, Scaled total) {
 
 void sum_and_flow(const CtcPlan& plan, const CtcHalf& half, bool want_occupancies) {
   const Scaled total = sum_columns(0, half.utterance.columns, [&](int u) {
-    const ArcPair<Scaled> paths = core::paths_through_cut(plan.batch, plan.workspace, half, u);
-    return paths.blank + paths.label;
+    return core::paths_through_column(plan.batch, plan.workspace, half, u);
   });
   const UtteranceStatus status = core::status_of(half.utterance, plan.batch.has_bad_label(half.utterance), total);
   if (!half.mirrored) {

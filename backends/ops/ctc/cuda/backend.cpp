@@ -1,5 +1,4 @@
 #include "api/phase.hpp"
-#include "gpu/device.hpp"
 #include "ops/ctc/cuda/phases.hpp"
 #include "ops/ctc/description.hpp"
 

@@ -178,7 +178,7 @@ class CtcFlow {
 
 template <class Consumer>
 __device__ void run_half(const CtcJob& job) {
-  run_wavefront<Consumer>(job, FrameSchedule{job.half.utterance.columns, {0, job.half.chunks}},
+  run_wavefront<Consumer>(job, FrameSchedule{job.half.utterance.columns, job.half.chunks},
                           job.workspace.strip_halos + core::CtcWorkspace::index(job.half) * job.workspace.chunks);
 }
 
@@ -194,12 +194,9 @@ __global__ void __launch_bounds__(wavefront_threads<CtcFlow>(), 1)
   // The lengths and labels were there before the recursion began, so they need not wait for its end.
   const CtcHalf half(batch.utterance(blockIdx.x / 2), blockIdx.x % 2 == 1);
   const bool bad_label = has_bad_label(batch, half.utterance);
-  await_previous_kernel();
-  admit_next_kernel();
-  const Outcome outcome = sum_over_cut(half.utterance, bad_label, [&](int u) {
-    const ArcPair<Scaled> paths = core::paths_through_cut(batch, workspace, half, u);
-    return paths.blank + paths.label;
-  });
+  follow_previous_kernel();
+  const Outcome outcome = sum_over_cut(half.utterance, bad_label,
+                                       [&](int u) { return core::paths_through_column(batch, workspace, half, u); });
   if (want_occupancies && outcome.status == UtteranceStatus::kOk) {
     run_half<CtcFlow>({batch, workspace, half, false, outcome.total});
   }

@@ -19,11 +19,10 @@ __device__ std::int64_t warp_index() { return std::int64_t{blockIdx.x} * kCtcRow
 
 template <class Element>
 __global__ void __launch_bounds__(kRowThreads)
-    read_kernel(core::BatchIndex batch, core::FrameRun run, core::Normaliser* normalisers, std::int64_t frames,
-                core::Scaled* emissions) {
-  const std::int64_t n = warp_index() / (run.end - run.begin);
+    read_kernel(core::BatchIndex batch, core::FrameRun run, core::Normaliser* normalisers, core::Scaled* emissions) {
+  const std::int64_t n = warp_index() / batch.frames();
   if (n >= batch.utterances()) return;
-  const int t = run.begin + static_cast<int>(warp_index() - n * (run.end - run.begin));
+  const int t = static_cast<int>(warp_index() - n * batch.frames());
   const Utterance utterance = batch.utterance(n);
   if (t >= utterance.frames) return;
   const Element* row = run.row<Element>(n, t);
@@ -31,7 +30,7 @@ __global__ void __launch_bounds__(kRowThreads)
   if (normalisers != nullptr) {
     const RowSum sum = sum_shared_row<kWarpSize>(row, run.width);
     normaliser = core::make_normaliser(sum.maximum, sum.sum);
-    if (threadIdx.x % kWarpSize == 0) normalisers[n * frames + t] = normaliser;
+    if (threadIdx.x % kWarpSize == 0) normalisers[warp_index()] = normaliser;
   }
   for (int slot = threadIdx.x % kWarpSize; slot < utterance.columns; slot += kWarpSize) {
     emissions[utterance.cell(t, slot)] = normalisers != nullptr
@@ -115,7 +114,7 @@ void read_frames(const core::CtcPlan& plan) {
   core::Normaliser* normalisers = problem.input == InputKind::kLogits ? plan.workspace.normalisers : nullptr;
   with_element(problem.element_type, [&]<class Element>(Element) {
     RNNTLAB_CUDA_CHECK(launch(read_kernel<Element>, warp_for_each(problem.utterances * problem.frames),
-                              stream_of(problem), plan.batch, core::FrameRun::of(problem), normalisers, problem.frames,
+                              stream_of(problem), plan.batch, core::FrameRun::of(problem), normalisers,
                               plan.workspace.emissions));
   });
 }

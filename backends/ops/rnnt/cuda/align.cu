@@ -13,7 +13,7 @@ using BestPath = Recursion<kTowardEnd, StoredArcLoader<kTowardEnd, LogScore>, Sh
 template <class Element>
 __global__ void log_scores_kernel(core::BatchIndex batch, const Element* scores, bool logits,
                                   core::Workspace workspace) {
-  const std::int64_t index = std::int64_t{blockIdx.x} * kGatherThreads + threadIdx.x;
+  const std::int64_t index = grid_thread();
   if (index >= batch.cells()) return;
   const core::Cell cell = batch.locate(index);
   if (!cell.live) return;

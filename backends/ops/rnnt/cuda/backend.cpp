@@ -1,5 +1,4 @@
 #include "api/phase.hpp"
-#include "gpu/device.hpp"
 #include "ops/rnnt/cuda/phases.hpp"
 #include "ops/rnnt/description.hpp"
 
@@ -30,8 +29,7 @@ void core::run_rnnt_on_gpu(const LatticeProblem& problem, api::Pass pass) {
     core::in_phase(problem, core::kFlowPhase, [&] { cuda::flow(plan, {}); });
   }
   if (has_rows && problem.gradients != nullptr) {
-    core::in_phase(problem, core::kWritePhase,
-                   [&] { logits ? cuda::write_logit_gradients(plan) : cuda::write_log_prob_gradients(plan); });
+    core::in_phase(problem, core::kWritePhase, [&] { cuda::write_gradients(plan); });
   }
 }
 

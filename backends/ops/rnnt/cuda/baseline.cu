@@ -167,8 +167,7 @@ class Baseline final : public CudaKernel {
             launch(read_kernel, logits ? warp_per_row : thread_per_row, stream, batch, scores, logits, scratch));
       });
       core::in_phase(problem, core::kRecursionPhase, [&] {
-        const int threads =
-            std::min(ceil_div(static_cast<int>(problem.columns), kWarpSize) * kWarpSize, kMaxRecursionThreads);
+        const int threads = std::min(rounded_up(static_cast<int>(problem.columns), kWarpSize), kMaxRecursionThreads);
         RNNTLAB_CUDA_CHECK(launch(alpha_beta_kernel, {problem.utterances, threads}, stream, batch, scratch,
                                   core::CostWriter::of(problem), pass != Pass::kCosts));
       });

@@ -3,8 +3,6 @@
 
 namespace rnntlab::cuda {
 
-void write_log_prob_gradients(const core::Plan& plan) { write_log_prob_rows(plan); }
-
-void write_logit_gradients(const core::Plan& plan) { write_logit_rows(plan); }
+void write_gradients(const core::Plan& plan) { write_rows(plan); }
 
 }  // namespace rnntlab::cuda

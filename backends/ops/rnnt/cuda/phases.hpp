@@ -27,8 +27,7 @@ void write_costs(const core::Plan& plan);
 void flow(const core::Plan& plan, core::CostWriter costs, bool clear_padding = true);
 
 /// Posteriors to every element of a gradient with rows of V.
-void write_log_prob_gradients(const core::Plan& plan);
-void write_logit_gradients(const core::Plan& plan);
+void write_gradients(const core::Plan& plan);
 
 /// All of an alignment but its offsets.
 void align(const core::Plan& plan);

@@ -14,7 +14,7 @@ using core::Cell;
 template <class Element>
 __global__ void __launch_bounds__(kGatherThreads)
     gather_kernel(core::BatchIndex batch, const Element* scores, core::Workspace workspace, float delay_penalty) {
-  const std::int64_t index = std::int64_t{blockIdx.x} * kGatherThreads + threadIdx.x;
+  const std::int64_t index = grid_thread();
   if (index >= batch.cells()) return;
   const Cell cell = batch.locate(index);
   if (!cell.live) return;
