@@ -38,6 +38,12 @@ struct Tolerance {
   double largest_intermediate = 0;
   double report = 0;   ///< For each value of a report that is judged.
   double padding = 0;  ///< For the gradient of its padding, whatever its weight.
+
+  /// Sets `inconclusive` and `imprecise_ratio` from the widest bound on the gradient of a score.
+  void judge_width(double widest) {
+    inconclusive = !(widest <= kInconclusiveBound);
+    imprecise_ratio = std::min(kImpreciseRatio, kInconclusiveBound / widest);
+  }
 };
 
 /// What the identities need of one row of a backend's gradient. The gradient is too large to keep, and these are not.

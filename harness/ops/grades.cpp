@@ -53,8 +53,7 @@ Tolerance graded_tolerance(double cost, double largest_log, double lowest_arc, L
   }
 
   tolerance = lattice_tolerance(cost, largest_log, lengths, grade);
-  tolerance.inconclusive = tolerance.gradient > kInconclusiveBound;
-  tolerance.imprecise_ratio = std::min(kImpreciseRatio, kInconclusiveBound / tolerance.gradient);
+  tolerance.judge_width(tolerance.gradient);
   tolerance.gradient = std::min(tolerance.gradient, 1e30);
   return tolerance;
 }

@@ -1,5 +1,6 @@
 #include "harness/ops/heads.hpp"
 
+#include <fmt/ranges.h>
 #include "harness/cases/rounding.hpp"
 #include "harness/ops/lattice_op.hpp"
 
@@ -12,9 +13,8 @@ constexpr const char* kFloat32Weights = "float32_parameters";
 
 Axis model_axis() {
   const std::vector<std::string> choices(kNames<ModelKind>.begin(), kNames<ModelKind>.end());
-  Axis axis = own_axis(
-      "model", "What the model has learnt: untrained, trained, decoys, certain, certain-offset, overflowed",
-      choices.front(), [choices](const std::string& text) { return choices[read_choice("model", text, choices)]; });
+  Axis axis = own_axis("model", fmt::format("What the model has learnt: {}", fmt::join(choices, ", ")), choices.front(),
+                       [choices](const std::string& text) { return choices[read_choice("model", text, choices)]; });
   axis.describes_tensors = true;
   return axis;
 }
@@ -45,6 +45,11 @@ RowSource parameter_rows(const Batch& batch, std::size_t input, std::function<vo
     fill(v, row);
     round_floats(type, row, width);
   };
+}
+
+void draw_weight_row(Random random, std::int64_t hidden_size, float* row) {
+  const double reach = 1 / std::sqrt(hidden_size);
+  for (std::int64_t k = 0; k < hidden_size; ++k) row[k] = static_cast<float>(reach * (2 * random.at(k).uniform() - 1));
 }
 
 reference::Row read_bias(const Batch& batch) {

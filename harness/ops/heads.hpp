@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "harness/cases/op.hpp"
+#include "harness/cases/random.hpp"
 
 // What the operations that include a linear layer have in common.
 namespace rnntlab::harness {
@@ -23,6 +24,9 @@ void set_parameter_types(const CaseSpec& spec, api::Call& call);
 
 /// A backend may round float32 parameters to the states' type, so they hold only values that it would not change.
 RowSource parameter_rows(const Batch& batch, std::size_t input, std::function<void(int v, float* row)> fill);
+
+/// Even within 1 / sqrt(H) of zero, as a new linear layer's is.
+void draw_weight_row(Random random, std::int64_t hidden_size, float* row);
 
 /// Zeros if the case has none.
 reference::Row read_bias(const Batch& batch);
@@ -80,6 +84,41 @@ class ByGrade {
   std::function<Solved(Grade)> solve_;
   mutable Graded strict_;
   mutable Graded float32_;
+};
+
+/// Answers that bound each element of a gradient. A Solution is one utterance's `values` and their `bounds`.
+template <class Solution>
+class BoundedAnswers : public Answers {
+ public:
+  void gradient(std::size_t input, const RowPlace& place, reference::Row& row) const final {
+    row = row_of(solutions_.any()[place.n].values, input, place);
+  }
+  bool must_show_overflow() const final { return true; }
+  bool has_element_bounds() const final { return true; }
+  reference::Row element_bounds(std::size_t input, const RowPlace& place, Grade grade) const final {
+    return without_nan(row_of(solution(place.n, grade).bounds, input, place));
+  }
+  double largest_gradient(std::size_t input, std::int64_t n) const final {
+    const GridView gradient = gradient_of(solutions_.any()[n].values, input);
+    return gradient.size() == 0 ? 0 : 2 * gradient.abs().maxCoeff();
+  }
+
+ protected:
+  using Gradients = decltype(Solution::values);
+  using GridView = Eigen::Map<const reference::Grid>;
+
+  const Solution& solution(std::int64_t n, Grade grade) const { return solutions_[grade][n]; }
+
+ private:
+  virtual std::vector<Solution> solve(Grade grade) const = 0;
+  virtual GridView gradient_of(const Gradients& gradients, std::size_t input) const = 0;
+
+  /// Each input's rows run along t or along u, and the other is 0.
+  reference::Row row_of(const Gradients& gradients, std::size_t input, const RowPlace& place) const {
+    return gradient_of(gradients, input).row(place.t + place.u).transpose();
+  }
+
+  ByGrade<std::vector<Solution>> solutions_{[this](Grade grade) { return solve(grade); }};
 };
 
 }  // namespace rnntlab::harness

@@ -35,7 +35,7 @@ reference::Joiner joiner_of(const Batch& batch) {
           batch.classes() - batch.vocabulary.tokens};
 }
 
-class JoinerAnswers final : public Answers {
+class JoinerAnswers final : public BoundedAnswers<BoundedSolution> {
  public:
   explicit JoinerAnswers(const Batch& batch)
       : batch_(batch),
@@ -49,31 +49,14 @@ class JoinerAnswers final : public Answers {
 
   double cost(std::int64_t n) const override { return lattices_[n].cost; }
 
-  void gradient(std::size_t input, const RowPlace& place, reference::Row& row) const override {
-    row = row_of(solutions_.any()[place.n].values, input, place);
-  }
-
   Tolerance tolerance(std::int64_t n, Grade grade) const override {
-    const BoundedSolution& solution = solutions_[grade][n];
-    const double widest = (solution.largest_logit_bound + tolerance_) / (1 + joiner_.fastemit_lambda);
-    return {.cost = solution.bounds.cost,
-            .gradient = 1,
-            .inconclusive = !(widest <= kInconclusiveBound),
-            .imprecise_ratio = std::min(kImpreciseRatio, kInconclusiveBound / widest),
-            .cost_shortfall = tolerance_,
-            .largest_intermediate = grade == Grade::kFloat32 ? solution.largest_intermediate : 0};
-  }
-
-  bool must_show_overflow() const override { return true; }
-
-  bool has_element_bounds() const override { return true; }
-
-  reference::Row element_bounds(std::size_t input, const RowPlace& place, Grade grade) const override {
-    return without_nan(row_of(solutions_[grade][place.n].bounds, input, place));
-  }
-
-  double largest_gradient(std::size_t input, std::int64_t n) const override {
-    return 2 * gradient_of(solutions_.any()[n].values, input).abs().maxCoeff();
+    const BoundedSolution& own = solution(n, grade);
+    Tolerance result{.cost = own.bounds.cost,
+                     .gradient = 1,
+                     .cost_shortfall = tolerance_,
+                     .largest_intermediate = grade == Grade::kFloat32 ? own.largest_intermediate : 0};
+    result.judge_width((own.largest_logit_bound + tolerance_) / (1 + joiner_.fastemit_lambda));
+    return result;
   }
 
  private:
@@ -105,7 +88,7 @@ class JoinerAnswers final : public Answers {
     return allowance;
   }
 
-  std::vector<BoundedSolution> solve(Grade grade) const {
+  std::vector<BoundedSolution> solve(Grade grade) const override {
     std::vector<BoundedSolution> solutions(batch_.utterances());
     const Allowance of_batch = allowance(grade);
     for_each_utterance([&](std::int64_t n) {
@@ -122,7 +105,7 @@ class JoinerAnswers final : public Answers {
     return solutions;
   }
 
-  Eigen::Map<const reference::Grid> gradient_of(const reference::JoinerSolution& solution, std::size_t input) const {
+  GridView gradient_of(const Gradients& solution, std::size_t input) const override {
     const std::string& name = batch_.inputs[input].name;
     if (name == "bias") return {solution.bias_gradient.data(), 1, solution.bias_gradient.size()};
     const reference::Grid& rows = name == "encoder"     ? solution.encoder_gradient
@@ -131,17 +114,11 @@ class JoinerAnswers final : public Answers {
     return {rows.data(), rows.rows(), rows.cols()};
   }
 
-  /// Each input's rows run along t or along u, and the other is 0.
-  reference::Row row_of(const reference::JoinerSolution& solution, std::size_t input, const RowPlace& place) const {
-    return gradient_of(solution, input).row(place.t + place.u).transpose();
-  }
-
   const Batch& batch_;
   reference::Joiner joiner_;
   reference::Variant variant_;
   double tolerance_;
   std::vector<reference::JoinerLattice> lattices_;
-  ByGrade<std::vector<BoundedSolution>> solutions_{[this](Grade grade) { return solve(grade); }};
 };
 
 }  // namespace

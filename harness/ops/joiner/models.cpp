@@ -121,11 +121,7 @@ void Model::predictor_row(std::int64_t n, Lengths lengths, std::int64_t u, float
 }
 
 void Model::weight_row(std::int64_t v, float* row) const {
-  const Random random = random_.at(Draw::kWeight, v);
-  const double reach = 1 / std::sqrt(spec_.hidden_size);
-  for (std::int64_t k = 0; k < spec_.hidden_size; ++k) {
-    row[k] = static_cast<float>(reach * (2 * random.at(k).uniform() - 1));
-  }
+  draw_weight_row(random_.at(Draw::kWeight, v), spec_.hidden_size, row);
   if (spec_.kind == ModelKind::kOverflowed) {
     const std::int64_t third_class = spec_.classes - (spec_.blank == spec_.classes - 1 ? 2 : 1);
     row[spec_.hidden_size - 1] = std::copysign(row[spec_.hidden_size - 1], v == third_class ? 1.0F : -1.0F);

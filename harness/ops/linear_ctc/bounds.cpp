@@ -79,8 +79,7 @@ class Bounder {
       result.bounds.add(hidden_sizes, weight_sizes, first, bounds);
     });
     tolerance.gradient = 1;
-    tolerance.inconclusive = !(widest <= kInconclusiveBound);
-    tolerance.imprecise_ratio = std::min(kImpreciseRatio, kInconclusiveBound / widest);
+    tolerance.judge_width(widest);
     tolerance.largest_intermediate = grade_ == Grade::kFloat32 ? 1 + widest : 0;
     return result;
   }

@@ -22,11 +22,7 @@ class Model {
         classes_(batch.classes()),
         blank_(batch.blank) {}
 
-  void weight_row(int v, float* row) const {
-    const Random random = random_.at(Draw::kWeight, v);
-    const double reach = 1 / std::sqrt(hidden_size_);
-    for (int k = 0; k < hidden_size_; ++k) row[k] = static_cast<float>(reach * (2 * random.at(k).uniform() - 1));
-  }
+  void weight_row(int v, float* row) const { draw_weight_row(random_.at(Draw::kWeight, v), hidden_size_, row); }
 
   void bias(float* row) const {
     fill_normal(random_.at(Draw::kBias), row, classes_);
@@ -74,7 +70,7 @@ class Model {
   int blank_;
 };
 
-class HeadAnswers final : public Answers {
+class HeadAnswers final : public BoundedAnswers<BoundedSolution> {
  public:
   explicit HeadAnswers(const Batch& batch)
       : batch_(batch),
@@ -90,19 +86,7 @@ class HeadAnswers final : public Answers {
   }
 
   double cost(std::int64_t n) const override { return costs_[n]; }
-  void gradient(std::size_t input, const RowPlace& place, reference::Row& row) const override {
-    row = row_of(solutions_.any()[place.n].values, input, place);
-  }
-  Tolerance tolerance(std::int64_t n, Grade grade) const override { return solutions_[grade][n].tolerance; }
-  bool must_show_overflow() const override { return true; }
-  bool has_element_bounds() const override { return true; }
-  reference::Row element_bounds(std::size_t input, const RowPlace& place, Grade grade) const override {
-    return without_nan(row_of(solutions_[grade][place.n].bounds, input, place));
-  }
-  double largest_gradient(std::size_t input, std::int64_t n) const override {
-    const reference::Grid& gradient = gradient_of(solutions_.any()[n].values, input);
-    return gradient.size() == 0 ? 0 : 2 * gradient.abs().maxCoeff();
-  }
+  Tolerance tolerance(std::int64_t n, Grade grade) const override { return solution(n, grade).tolerance; }
 
  private:
   void for_each_utterance(const std::function<void(std::int64_t)>& work) const {
@@ -111,7 +95,7 @@ class HeadAnswers final : public Answers {
                  work);
   }
 
-  std::vector<BoundedSolution> solve(Grade grade) const {
+  std::vector<BoundedSolution> solve(Grade grade) const override {
     std::vector<BoundedSolution> solutions(batch_.utterances());
     for_each_utterance([&](std::int64_t n) {
       if (std::isfinite(costs_[n])) solutions[n] = solve_with_bounds(batch_, n, weight_, bias_, grade);
@@ -119,21 +103,18 @@ class HeadAnswers final : public Answers {
     return solutions;
   }
 
-  const reference::Grid& gradient_of(const reference::HeadGradients& gradients, std::size_t input) const {
+  GridView gradient_of(const Gradients& gradients, std::size_t input) const override {
     const std::string& name = batch_.inputs[input].name;
-    return name == "hidden" ? gradients.hidden : name == "weight" ? gradients.weight : gradients.bias;
-  }
-
-  /// Each input's rows run along t or along u, and the other is 0.
-  reference::Row row_of(const reference::HeadGradients& gradients, std::size_t input, const RowPlace& place) const {
-    return gradient_of(gradients, input).row(place.t + place.u).transpose();
+    const reference::Grid& rows = name == "hidden"   ? gradients.hidden
+                                  : name == "weight" ? gradients.weight
+                                                     : gradients.bias;
+    return {rows.data(), rows.rows(), rows.cols()};
   }
 
   const Batch& batch_;
   reference::Grid weight_;
   reference::Row bias_;
   std::vector<double> costs_;
-  ByGrade<std::vector<BoundedSolution>> solutions_{[this](Grade grade) { return solve(grade); }};
 };
 
 class LinearCtcOp final : public AnyCtcOp {
