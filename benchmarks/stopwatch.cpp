@@ -1,6 +1,7 @@
 #include "benchmarks/stopwatch.hpp"
 
 #include "api/phase.hpp"
+#include "harness/elapsed.hpp"
 #include "harness/run/trial.hpp"
 #include "harness/run/watchdog.hpp"
 
@@ -8,7 +9,7 @@ namespace rnntlab::benchmarks {
 
 double Stopwatch::sample() {
   const auto call = [&] {
-    const Elapsed elapsed;
+    const harness::Elapsed elapsed;
     harness::require(backend_.run(call_));
     host_seconds_ = elapsed();
   };
@@ -22,14 +23,14 @@ double Stopwatch::sample() {
   }
   const harness::Watchdog watchdog(timeout_seconds_);
   device_.synchronise();
-  const Elapsed elapsed;
+  const harness::Elapsed elapsed;
   call();
   device_.synchronise();
   return elapsed();
 }
 
 double Stopwatch::warm_up(double seconds) {
-  const Elapsed elapsed;
+  const harness::Elapsed elapsed;
   double last = sample();
   while (elapsed() < seconds) last = sample();
   return last;

@@ -44,13 +44,4 @@ class Stopwatch {
   double host_seconds_ = 0;
 };
 
-/// The seconds since it was made.
-class Elapsed {
- public:
-  double operator()() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
 }  // namespace rnntlab::benchmarks

@@ -9,6 +9,7 @@
 #include "harness/cases/op.hpp"
 #include "harness/checks/causes.hpp"
 #include "harness/checks/varied_batch.hpp"
+#include "harness/elapsed.hpp"
 #include "harness/results/run.hpp"
 #include "harness/run/outside_kernels.hpp"
 
@@ -63,7 +64,7 @@ class TimedRun final : public harness::Task {
                    run_options.timeout_seconds),
         sampling_(options.repetitions) {
     timing_.copy_bandwidth = placement_.device().copy_bandwidth();
-    const Elapsed uploading;
+    const harness::Elapsed uploading;
     placement_.upload(batch(), padding_for(padding_traits_));
     checking_seconds_ = uploading();
     placement_.workspace().fill(harness::kPoisonByte);
@@ -120,7 +121,7 @@ class TimedRun final : public harness::Task {
   }
 
   void take_sample() {
-    const Elapsed elapsed;
+    const harness::Elapsed elapsed;
     // Taking an excerpt cools the host's caches, which would slow a call that has the host's time in it.
     if (is_short_) stopwatch_.sample();
     harness::VariedBatch::Sample sample = varied_.vary(placement_, padding_for(padding_traits_));
@@ -137,7 +138,7 @@ class TimedRun final : public harness::Task {
   Judgement judgement() {
     varied_.restore(placement_, padding_for(padding_traits_));
     clean_call();
-    const Elapsed judging;
+    const harness::Elapsed judging;
     Judgement judgement = harness::judge(varied_.plain(), backend_.info(), placement_, where_);
     for (const Failure& failure : first_call_.failures) judgement.record(failure.check, failure);
     harness::judge_surroundings(varied_.plain(), placement_, where_, judgement);
@@ -155,7 +156,7 @@ class TimedRun final : public harness::Task {
     std::ranges::sort(samples_, {}, [](const auto& sample) { return sample.first; });
     const auto median = samples_.begin() + (std::ssize(samples_) - 1) / 2;
     std::rotate(samples_.begin(), median, median + 1);
-    const Elapsed solving;
+    const harness::Elapsed solving;
     for (std::size_t i = 0; i < samples_.size(); ++i) {
       const bool solves = i < kFewestSolvedSamples || solving() < std::max(checking_seconds_, kLeastSecondsForSolving);
       if (std::optional<Failure> fault = varied_.fault_in(samples_[i].second, placement_, solves)) {

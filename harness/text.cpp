@@ -45,7 +45,7 @@ std::string shell_quoted(std::string_view text) {
 
 std::optional<int> parse_whole(std::string_view text) {
   const auto value = parse_number<double>(text);
-  if (!value || *value != std::floor(*value) || std::abs(*value) > INT_MAX) return std::nullopt;
+  if (!value || !is_whole_within(*value, -INT_MAX, INT_MAX)) return std::nullopt;
   return static_cast<int>(*value);
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,5 +33,9 @@ std::optional<Number> parse_number(std::string_view text) {
 
 /// Also takes "3.0" and "3e2", as programs that have only floats write them.
 std::optional<int> parse_whole(std::string_view text);
+
+inline bool is_whole_within(double value, std::int64_t lowest, std::int64_t highest) {
+  return value == std::floor(value) && value >= static_cast<double>(lowest) && value <= static_cast<double>(highest);
+}
 
 }  // namespace rnntlab::harness

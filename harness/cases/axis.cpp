@@ -36,8 +36,7 @@ std::string as_typed(const Json& value) { return value.is_string() ? value.get<s
 
 std::int64_t read_whole(const std::string& key, const std::string& text, std::int64_t lowest, std::int64_t highest) {
   const auto value = parse_number<double>(text);
-  if (!value || *value != std::floor(*value) || *value < static_cast<double>(lowest) ||
-      *value > static_cast<double>(highest)) {
+  if (!value || !is_whole_within(*value, lowest, highest)) {
     throw UsageError("{}: expected a whole number from {} to {}, got '{}'", key, lowest, highest, text);
   }
   return static_cast<std::int64_t>(*value);

@@ -10,6 +10,7 @@
 #include "harness/cases/folder_shape.hpp"
 #include "harness/cases/op.hpp"
 #include "harness/files.hpp"
+#include "harness/text.hpp"
 #include "harness/usage_error.hpp"
 
 namespace rnntlab::harness {

@@ -16,10 +16,6 @@ inline bool is_left_out(const std::string& folder, const InputShape& input) {
   return input.is_optional && !std::filesystem::exists(tensor_file(folder, input.name));
 }
 
-inline bool is_whole_within(double value, std::int64_t lowest, std::int64_t highest) {
-  return value == std::floor(value) && value >= static_cast<double>(lowest) && value <= static_cast<double>(highest);
-}
-
 /// The operation's first layout that has whole rows, and as many axes as each file has.
 std::string folder_layout(const CaseSpec& spec);
 

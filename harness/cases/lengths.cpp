@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include <fmt/ranges.h>
 #include "harness/cases/op.hpp"
 #include "harness/cases/random.hpp"
 #include "harness/usage_error.hpp"
@@ -24,8 +25,7 @@ std::vector<Lengths> first_rows(const CaseSpec& spec) {
   const int fewest_frames = spec.op->description().fewest_frames;
   const auto key = std::tuple(spec.lengths, std::filesystem::last_write_time(spec.lengths, missing), fewest_frames);
   if (missing) {
-    throw UsageError("lengths: '{}' is not full, ragged, overpadded, speech, tight, or a file that exists",
-                     spec.lengths);
+    throw UsageError("lengths: '{}' is not {}, or a file that exists", spec.lengths, fmt::join(kLengthModels, ", "));
   }
   if (!files.contains(key)) files[key] = read_lengths_file(spec.lengths, fewest_frames);
   const std::vector<Lengths>& rows = files[key];
@@ -72,9 +72,7 @@ std::vector<Lengths> speech_lengths(const CaseSpec& spec, Random random) {
 
 }  // namespace
 
-bool is_length_model(const std::string& name) {
-  return name == "full" || name == "ragged" || name == "overpadded" || name == "speech" || name == "tight";
-}
+bool is_length_model(const std::string& name) { return std::ranges::count(kLengthModels, name) > 0; }
 
 void complete_shape(CaseSpec& spec) {
   Lengths longest{kDefaultFrames, kDefaultColumns - 1};

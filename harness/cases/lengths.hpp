@@ -3,9 +3,13 @@
 #include <string>
 #include <vector>
 
+#include <array>
+#include <string_view>
 #include "harness/cases/case_spec.hpp"
 
 namespace rnntlab::harness {
+
+constexpr std::array<std::string_view, 5> kLengthModels{"full", "ragged", "overpadded", "speech", "tight"};
 
 struct Lengths {
   int frames;

@@ -22,8 +22,8 @@ class Stage {
   const Placement& placement() const { return placement_; }
   const api::Call& call() const { return placement_.call(); }
 
-  /// Changes the input. The oracle may differ from the first in its inputs' values alone, and must last until the next
-  /// `set`.
+  /// Changes the input. The oracle may differ from the first in its values and labels, but not in its lengths. It
+  /// must last until the next `set`.
   void set(const Oracle& oracle, Conditions conditions);
 
   void ask_for_gradient(std::size_t input, bool is_asked) { placement_.ask_for_gradient(input, is_asked); }

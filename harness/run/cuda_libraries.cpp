@@ -109,7 +109,7 @@ std::vector<std::string> throttle_reasons_from_nvml() {
   return names;
 }
 
-bool hold_every_stream_until(void* event) { return call_on_context("cuCtxWaitEvent", event); }
+void hold_every_stream_until(void* event) { call_on_context("cuCtxWaitEvent", event); }
 bool record_after_every_stream(void* event) { return call_on_context("cuCtxRecordEvent", event); }
 
 }  // namespace rnntlab::harness

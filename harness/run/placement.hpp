@@ -88,7 +88,7 @@ class Placement {
   /// Whether any value or label is one that `upload` fills by its `padding`.
   bool has_padding() const { return has_padding_; }
 
-  /// Writes the inputs. The batch may differ from the first in its inputs' values alone.
+  /// Writes the inputs. The batch may differ from the first in its values and labels, but not in its lengths.
   void upload(const Batch& batch, Padding padding);
   /// These two change a part of what `upload` wrote. `altered_input` takes that for the backend's doing until it is
   /// undone.

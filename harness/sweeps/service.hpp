@@ -32,8 +32,8 @@ using Job = std::function<std::unique_ptr<Task>(const api::Kernel&, PreparedCase
 /// The side of a sweep that touches kernels, CUDA and OpenMP, and so lives in the worker. It answers five requests:
 ///   {"describe": true}                         -> {"machine", "backends", "code_files"}
 ///   {"case", "backend"}, with "crop" or not    -> {"result", "benchmark", "spoiled"}
-///   {"case", "backends"}, which take turns     -> {"replies"}, with null for a backend that must be run alone
 ///   {"case", "explain": failure}, likewise     -> {"failure"}, with the case's traits as its triggers
+///   {"case", "backends"}, which take turns     -> {"replies", "spoiled"}; a backend that must run alone has null
 ///   {"case", "crop", "save": folder}           -> {}
 class Service {
  public:

@@ -1,8 +1,7 @@
 #include "harness/sweeps/shrinker.hpp"
 
-#include <chrono>
-
 #include "harness/checks/causes.hpp"
+#include "harness/elapsed.hpp"
 #include "harness/results/check_names.hpp"
 #include "harness/sweeps/runner.hpp"
 #include "harness/usage_error.hpp"
@@ -40,9 +39,7 @@ class Shrinker {
   }
 
  private:
-  bool has_time() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count() < seconds_;
-  }
+  bool has_time() const { return elapsed_() < seconds_; }
 
   /// A kernel that crashes on every batch must not be put down to the padding, or to the one odd utterance that the
   /// cuts happen to keep.
@@ -87,7 +84,7 @@ class Shrinker {
 
   Worker& worker_;
   const BackendCard& backend_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Elapsed elapsed_;
   double seconds_;
   Shrunk best_;
 };
