@@ -54,7 +54,7 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
   // Autograd hands a backward any weights, and one that ignores them would pass with ones.
   const std::vector<std::string> operations = items_of(options.axes.at("op"));
   const bool has_weights = operations.empty() || std::ranges::any_of(operations, [](const std::string& name) {
-                             return harness::find_op(harness::lower_case(name))->takes(harness::find_axis("weights"));
+                             return harness::read_op(name).takes(harness::find_axis("weights"));
                            });
   if (options.command == "verify" && !options.python_functions.empty() && has_weights) {
     for (Sweep& sweep : sweeps) sweep.values.try_emplace("weights", 1, "uneven");
@@ -66,7 +66,13 @@ std::vector<harness::CaseSpec> chosen_cases(const Options& options, const std::s
   }
   harness::override_suite(sweeps, flags);
   try {
-    return harness::expand(sweeps);
+    std::vector<std::string> misfits;
+    std::vector<harness::CaseSpec> cases = harness::expand(sweeps, &misfits);
+    if (!misfits.empty()) {
+      fmt::print(stderr, "warning: the flags do not fit {} of the cases of {}, which are left out. The first has {}\n",
+                 misfits.size(), suite, misfits.front());
+    }
+    return cases;
   } catch (const UsageError& error) {
     throw UsageError("{} (in the suite {})", error.what(), suite);
   }

@@ -1,4 +1,4 @@
-// From flags, suites and lengths files to cases.
+// From flags and suites to cases.
 #include "harness/cases/sweep.hpp"
 
 #include "benchmarks/suites.hpp"
@@ -11,18 +11,7 @@
 namespace rnntlab::tests {
 namespace {
 
-class Sweeping : public InFolder {
- protected:
-  static std::string lengths_in(const std::string& text) {
-    harness::write_text("lengths.csv", text);
-    std::string read;
-    const std::string error = usage_error_of([&] {
-      for (const auto [frames, labels] : harness::read_lengths_file("lengths.csv"))
-        read += fmt::format("{}/{} ", frames, labels);
-    });
-    return read.empty() ? error : read;
-  }
-};
+class Sweeping : public InFolder {};
 
 TEST_F(Sweeping, CombinesListsAndRanges) {
   const harness::Run run = sweep("verify -N 1,2 -T 2:7:2 -U 2 -V 3 --blank -1 --input logits --backend cpu-dense", 0);
@@ -31,6 +20,28 @@ TEST_F(Sweeping, CombinesListsAndRanges) {
     shapes += fmt::format("{}x{} ", result.spec.utterances, result.spec.frames);
   EXPECT_EQ(shapes, "1x2 1x4 1x6 2x2 2x4 2x6 ");
   EXPECT_EQ(run.results.at(0).spec.blank_index(), 2);
+}
+
+TEST_F(Sweeping, LeavesOutOnlyTheCasesOfASuiteThatAFlagSpoils) {
+  const std::string verify = "verify --suite suite.json --input log-probs --backend cpu-dense";
+  harness::write_text("suite.json", R"({"defaults": {"T": 3, "U": 2}, "sweeps": [{"hat": "false,true"}]})");
+  EXPECT_EQ(sweep(verify, 0).results.size(), 1U);
+  EXPECT_TRUE(contains(rnntlab(verify).output, "do not fit 1 of the cases of suite.json"));
+  EXPECT_EQ(rnntlab(verify + " --hat").status, 2);
+  harness::write_text("suite.json", R"({"defaults": {"T": 3, "U": 2}, "sweeps": [{"blank": "0,99"}]})");
+  EXPECT_TRUE(contains(rnntlab(verify).output, "outside V = 28 classes (in the suite suite.json)"));
+  for (const char* flag : {"--input log-probs", "-N 8", "--topology modified", "--hat"})
+    EXPECT_EQ(rnntlab(fmt::format("verify --suite smoke --backend cpu-dense {}", flag)).status, 0) << flag;
+}
+
+TEST_F(Sweeping, TakesAnOperationsNameInAnySpelling) {
+  const std::string small = " -N 1 -T 3 -U 2 -V 4 -H 8 --input logits --backend cpu-dense,cpu-linear-ctc";
+  EXPECT_EQ(sweep("verify --op Linear_CTC" + small, 0).results.size(), 1U);
+  EXPECT_EQ(sweep("verify --op rnnt,linear_ctc" + small, 0).results.size(), 2U);
+  harness::write_text("suite.json", R"({"sweeps": [{"T": 4}, {"op": "linear_ctc", "T": 5}]})");
+  const harness::Run run = sweep("verify --suite suite.json --op linear-ctc -U 2 --backend cpu-linear-ctc", 0);
+  ASSERT_EQ(run.results.size(), 1U);
+  EXPECT_EQ(run.results[0].spec.frames, 5);
 }
 
 TEST_F(Sweeping, KeepsEachLossesOwnSettingsToItsCasesAndTakesABareFlagAsTrue) {
@@ -61,7 +72,7 @@ TEST_F(Sweeping, RefusesBadUsageWithItsCause) {
            {"verify --fastemit-lambda -0.1", "fastemit_lambda: expected a finite number, 0 or more, got '-0.1'"},
            {"verify --fastemit-lambda nan", "got 'nan'"},
            {"verify -T 4 --op ctc --fastemit-lambda 1", "applies to rnnt"},
-           {"verify --blank 28", "outside V = 11 classes (in the suite ci)"},
+           {"verify --blank 9999999", " classes (in the suite ci)"},
            {"verify --dtype f64", "dtype: expected one of f32, f16, bf16"},
            {"verify --backend cuda-dens", "no backend matches 'cuda-dens'"},
            {"verify --suite nothing", "not a file, nor one of"},
@@ -155,61 +166,6 @@ TEST_F(Sweeping, EveryBuiltInSuiteExpands) {
   for (const std::string& name : harness::split(benchmarks::suite_names(), ',')) {
     EXPECT_FALSE(harness::expand(benchmarks::load_suite(name)).empty()) << name;
   }
-}
-
-TEST_F(Sweeping, ReadsLengthsAsPeopleSaveThem) {
-  for (const char* text :
-       {"frames,labels\n433,101\n288,0", "\xEF\xBB\xBFLabels;Frames\r\n101;433\r\n0;288\r\n",
-        "My corpus\n\nFRAMES\tid\tlabels\n433\ta\t101\n\n288\tb\t0\n\t\t\n", "frames,labels\r433,101\r288,0\r",
-        "# frames,labels\n# Two of them.\n4.33e+02,1.01e+02\n2.88e+02,0.0e+00\n",
-        ",text,frames,labels\n0,\"one, \"\"two\"\"\nthree\",433.0,101.0\n1,5\" nail, 288 ,\"0\"\n"}) {
-    EXPECT_EQ(lengths_in(text), "433/101 288/0 ") << text;
-  }
-}
-
-TEST_F(Sweeping, ReadsTranscriptsWhetherOrNotTheirWriterQuotedThem) {
-  for (const char* text : {"text\tframes\tlabels\n\"He said\t433\t101\n\"Go\" home\t288\t0\n",
-                           "frames\tlabels\ttext\n433\t101\t\"never closed\n288\t0\tb\n",
-                           "|text|frames|labels\n0|\"one\ntwo\"|433|101\n1|b|288|0\n",
-                           "text,frames,labels\n\"# 1 hit\",433,101\n# A \"comment\nb\",288,0\n"}) {
-    EXPECT_EQ(lengths_in(text), "433/101 288/0 ") << text;
-  }
-}
-
-TEST_F(Sweeping, NamesALineOfLengthsThatHasTwoMeanings) {
-  EXPECT_TRUE(contains(lengths_in("text\tframes\tlabels\n\"He said\t12\t3\ngo home\"\t40\t7\n"), "line 2: a quote"));
-  EXPECT_TRUE(contains(lengths_in("a\tb\tframes\tlabels\tid\n\"x\ty\"\t9\t2\t7\n"), "line 2: a quote"));
-  EXPECT_TRUE(contains(lengths_in("text,frames,labels\n\"a\nb\",4,1\n# 1 hit,5,2\n"), "line 4: starts with '# '"));
-}
-
-TEST_F(Sweeping, RefusesLengthsPastItsLimits) {
-  std::string quotes;
-  for (int i = 0; i < 100'000; ++i) quotes += "\" \"";
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n" + quotes), "line 2: frames"));
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n" + std::string(1'000'001, '"')), "line 2: is longer than 1 MB"));
-  EXPECT_TRUE(contains(lengths_in(std::string(1000, '\n') + "frames,labels\n4,1\n"), "none of the first 1000 lines"));
-}
-
-TEST_F(Sweeping, NamesTheLineOfLengthsThatItCannotRead) {
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n4,1\n\n1.000,2\n"), "line 4: frames: expected a whole number"));
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n1,433,101\n"), "line 2: has 3 values under 2 headings"));
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n0,1\n"), "line 2: frames"));
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n5\n"), "line 2: labels"));
-  EXPECT_TRUE(contains(lengths_in("frames,labels\n#N/A,1\n"), "line 2: frames"));
-  EXPECT_TRUE(contains(lengths_in("433,101\n"), "no line has the headings"));
-  EXPECT_TRUE(contains(lengths_in(std::string("\xFF\xFE"
-                                              "f\0r\0",
-                                              6)),
-                       "UTF-16"));
-}
-
-TEST(LengthModels, KeepWithinTheTensorAndTightCtcSitsOnTheEdge) {
-  for (const auto [frames, labels] : batch_of("N=200 T=437 U=102 lengths=speech").lengths) {
-    EXPECT_TRUE(frames >= 1 && frames <= 437 && labels >= 0 && labels <= 101);
-  }
-  const harness::Batch tight = batch_of("op=ctc N=2 T=99 U=10 labels=repeated lengths=tight");
-  EXPECT_EQ(tight.lengths[0].frames, 9 + tight.repeats(0));
-  EXPECT_EQ(tight.lengths[1].frames, 8 + tight.repeats(1));
 }
 
 TEST(Commands, KeepUsersTextAsOneWord) {

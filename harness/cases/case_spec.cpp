@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "harness/cases/lengths.hpp"
 #include "harness/cases/op.hpp"
 #include "harness/text.hpp"
 #include "harness/usage_error.hpp"
@@ -43,13 +44,13 @@ Axis choice_axis(const std::string& key, Enum CaseSpec::*member, bool kind, cons
 }
 
 Axis lengths_axis() {
-  return {
-      "lengths",
-      "Utterance lengths: full, ragged, overpadded, speech, tight, or a CSV file with columns 'frames' and 'labels'",
-      kOfTensors,
-      false,
-      [](CaseSpec& spec, const std::string& text) { spec.lengths = text; },
-      [](const CaseSpec& spec) { return Json(spec.lengths); }};
+  return {"lengths",
+          fmt::format("Utterance lengths: {}, or a CSV file with columns 'frames' and 'labels'",
+                      fmt::join(kLengthModels, ", ")),
+          kOfTensors,
+          false,
+          [](CaseSpec& spec, const std::string& text) { spec.lengths = text; },
+          [](const CaseSpec& spec) { return Json(spec.lengths); }};
 }
 
 Axis blank_axis() {
@@ -77,7 +78,7 @@ Axis op_axis() {
           fmt::format("The loss: {}", fmt::join(names, ", ")),
           kOfOptions,
           false,
-          [names](CaseSpec& spec, const std::string& text) { spec.op = ops()[read_choice("op", text, names)]; },
+          [](CaseSpec& spec, const std::string& text) { spec.op = &read_op(text); },
           [](const CaseSpec& spec) { return Json(spec.op->name()); }};
 }
 

@@ -91,6 +91,12 @@ const Op* find_op(std::string_view name) {
   return nullptr;
 }
 
+const Op& read_op(const std::string& text) {
+  std::vector<std::string> names;
+  for (const Op* op : ops()) names.push_back(op->name());
+  return *ops()[read_choice("op", text, names)];
+}
+
 const Op& default_op() { return *ops().front(); }
 
 }  // namespace rnntlab::harness

@@ -147,4 +147,7 @@ std::span<const Op* const> ops();
 /// Null if none has this name.
 const Op* find_op(std::string_view name);
 
+/// From a name as a user typed it. Throws UsageError if none has it.
+const Op& read_op(const std::string& text);
+
 }  // namespace rnntlab::harness

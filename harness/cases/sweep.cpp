@@ -50,7 +50,7 @@ double count_cases(const Sweep& sweep) {
 std::set<std::string> operations(const Sweep& sweep) {
   if (!sweep.values.contains("op")) return {default_op().name()};
   std::set<std::string> names;
-  for (const std::string& name : sweep.values.at("op")) names.insert(lower_case(name));
+  for (const std::string& name : sweep.values.at("op")) names.insert(read_op(name).name());
   return names;
 }
 
@@ -75,6 +75,48 @@ void complete(CaseSpec& spec) {
   if (!spec.folder.empty()) return complete_from_folder(spec);
   complete_shape(spec);
   check_case(spec);
+}
+
+/// The sweep's combination number `index`, not yet completed.
+CaseSpec case_at(const Sweep& sweep, std::size_t index, const std::set<std::string>& losses) {
+  CaseSpec spec;
+  spec.name = sweep.name;
+  spec.folder = sweep.folder;
+  spec.wildcard = sweep.wildcard;
+  auto period = static_cast<std::size_t>(count_cases(sweep));
+  for (const Axis& axis : axes()) {
+    const auto found = sweep.values.find(axis.key);
+    if (found == sweep.values.end()) continue;
+    if (axis.describes_tensors && !spec.folder.empty()) {
+      throw UsageError("{} cannot be set for a case folder, whose files settle it", axis.key);
+    }
+    period /= found->second.size();
+    axis.set(spec, found->second[index / period % found->second.size()]);
+    drop_unless_taken(axis, sweep, losses, spec);  // The operation is the first axis, so it has been set.
+  }
+  return spec;
+}
+
+/// Whether a case that cannot be completed could be, with the suite's own settings in place of the flags'.
+bool is_spoiled_by_flags(const Sweep& sweep, std::size_t index, const std::set<std::string>& losses) {
+  if (!sweep.own_values || *sweep.own_values == sweep.values) return false;
+  // Each list keeps its length, so that the index picks the same value on every other axis.
+  Sweep own = sweep;
+  for (auto& [key, list] : own.values) {
+    const auto found = sweep.own_values->find(key);
+    if (found == sweep.own_values->end()) {
+      std::ranges::fill(list, as_typed(find_axis(key).get(CaseSpec{})));
+    } else if (found->second != list) {
+      std::ranges::fill(list, found->second.front());
+    }
+  }
+  try {
+    CaseSpec spec = case_at(own, index, losses);
+    complete(spec);
+  } catch (const UsageError&) {
+    return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -112,18 +154,19 @@ void Sweep::override_with(const Sweep& other) {
 }
 
 void override_suite(std::vector<Sweep>& sweeps, const Sweep& flags) {
+  for (Sweep& sweep : sweeps) sweep.own_values = sweep.values;
   std::vector<Sweep> picked;
   for (Sweep sweep : flags.values.contains("op") ? sweeps : std::vector<Sweep>{}) {
     const std::set<std::string> own = operations(sweep);
     sweep.override_with(flags);
-    std::erase_if(sweep.values["op"], [&](const std::string& name) { return !own.contains(lower_case(name)); });
+    std::erase_if(sweep.values["op"], [&](const std::string& name) { return !own.contains(read_op(name).name()); });
     if (!sweep.values["op"].empty()) picked.push_back(std::move(sweep));
   }
   for (Sweep& sweep : sweeps) sweep.override_with(flags);
   if (!picked.empty()) sweeps = std::move(picked);
 }
 
-std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {
+std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps, std::vector<std::string>* misfits) {
   double total = 0;
   for (const Sweep& sweep : sweeps) total += count_cases(sweep);
   if (total > kMaxCases) throw too_many(total);
@@ -132,28 +175,23 @@ std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps) {
   for (const Sweep& sweep : sweeps) losses.merge(operations(sweep));
   std::vector<CaseSpec> cases;
   std::set<std::string> seen;
+  std::map<std::string, std::string> first_misfits;  // Of each operation.
   for (const Sweep& sweep : sweeps) {
     const auto count = static_cast<std::size_t>(count_cases(sweep));
     for (std::size_t index = 0; index < count; ++index) {
-      CaseSpec spec;
-      spec.name = sweep.name;
-      spec.folder = sweep.folder;
-      spec.wildcard = sweep.wildcard;
-      std::size_t period = count;
-      for (const Axis& axis : axes()) {
-        const auto found = sweep.values.find(axis.key);
-        if (found == sweep.values.end()) continue;
-        if (axis.describes_tensors && !spec.folder.empty()) {
-          throw UsageError("{} cannot be set for a case folder, whose files settle it", axis.key);
-        }
-        period /= found->second.size();
-        axis.set(spec, found->second[index / period % found->second.size()]);
-        drop_unless_taken(axis, sweep, losses, spec);  // The operation is the first axis, so it has been set.
+      CaseSpec spec = case_at(sweep, index, losses);
+      try {
+        complete(spec);
+      } catch (const UsageError& error) {
+        if (misfits == nullptr || !is_spoiled_by_flags(sweep, index, losses)) throw;
+        first_misfits.try_emplace(spec.op->name(), misfits->emplace_back(error.what()));
+        continue;
       }
-      complete(spec);
       if (seen.insert(case_flags(spec)).second) cases.push_back(std::move(spec));
     }
   }
+  for (const CaseSpec& spec : cases) first_misfits.erase(spec.op->name());
+  if (!first_misfits.empty()) throw UsageError("{}", first_misfits.begin()->second);
   return cases;
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "harness/cases/case_spec.hpp"
 
 namespace rnntlab::harness {
@@ -17,6 +18,8 @@ struct Sweep {
   std::string folder;
   std::map<std::string, std::vector<std::string>> values;
   Wildcard wildcard = {};
+  /// If flags changed this sweep of a suite, the values that it had.
+  std::optional<std::map<std::string, std::vector<std::string>>> own_values = {};
 
   /// Adds "1,16" or "100:400:100" to an axis.
   void add(const Axis& axis, std::string_view list);
@@ -32,7 +35,9 @@ struct Sweep {
 void override_suite(std::vector<Sweep>& sweeps, const Sweep& flags);
 
 /// The checked and completed cases of these sweeps, without repeats. Refuses more than kMaxCases before making any.
-std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps);
+/// A suite's case that flags have made illegal is left out, and its fault is added to `misfits`. It is still an
+/// error to leave an operation with no case.
+std::vector<CaseSpec> expand(const std::vector<Sweep>& sweeps, std::vector<std::string>* misfits = nullptr);
 
 /// The sweeps of a suite's JSON text. Its lengths files are relative to `directory`.
 std::vector<Sweep> parse_suite(std::string_view text, const std::string& source, const std::string& directory);
