@@ -71,7 +71,14 @@ void add_backends(CLI::App& command, Options& options) {
   command.add_option("--grade", options.grade, "The accuracy that loaded kernels are held to")
       ->check(CLI::IsMember({"float32", "strict"}))
       ->group(kGroup);
-  command.add_option("--device", options.device, "The GPU's index")->check(CLI::Range(0, 1023))->group(kGroup);
+  const auto check_index = [](std::string& text) {
+    return CLI::Range(0, 1023)(text).empty()
+               ? ""
+               : "expected a GPU's index; to choose between the CPU and a GPU, use --backend or --python-device";
+  };
+  command.add_option("--device", options.device, "The GPU's index")
+      ->check(CLI::Validator(check_index, ""))
+      ->group(kGroup);
 }
 
 void add_fail_on(CLI::App& command, Options& options, const std::string& by_default) {

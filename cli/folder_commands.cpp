@@ -121,7 +121,25 @@ class OutputFiles {
   std::vector<fs::path> paths_;
 };
 
-std::vector<std::string> gradient_files(const Batch& batch) {
+/// An operation with no gradient exists for its report, which holds indices. So `loss` writes that.
+const api::TensorInfo* product_of(const Batch& batch) {
+  const auto& tensors = batch.op().description().tensors;
+  const auto report = std::ranges::find(tensors, api::Role::kReport, &api::TensorInfo::role);
+  return batch.gradient_count() > 0 || report == tensors.end() ? nullptr : &*report;
+}
+
+OutputTensor read_indices(const harness::Placement& placement, const std::string& name) {
+  const api::Call& call = placement.call();
+  const std::size_t index = api::index_named(call.operation().tensors, name);
+  std::vector<std::int64_t> indices(static_cast<std::size_t>(call.elements(index)));
+  placement.device().copy(indices.data(), call.tensor(name).data, indices.size() * sizeof(std::int64_t));
+  const auto shape = call.shape(index);
+  return {harness::Shape(shape.begin(), shape.begin() + call.rank(index)),
+          std::vector<int>(indices.begin(), indices.end())};
+}
+
+std::vector<std::string> loss_files(const Batch& batch) {
+  if (const api::TensorInfo* product = product_of(batch)) return {product->name + ".npy"};
   std::vector<std::string> names;
   for (const harness::Input& input : batch.inputs) {
     if (input.has_gradient) names.push_back(batch.gradient_count() == 1 ? "grads.npy" : input.name + "_grads.npy");
@@ -175,7 +193,7 @@ int loss_command(const Options& options) {
   const Batch batch = the_one_case(options);
   const harness::Catalogue catalogue = make_catalogue(options);
   const api::Kernel& backend = the_one_backend(options, catalogue, batch, false);
-  const OutputFiles outputs(options, "costs.npy", gradient_files(batch));
+  const OutputFiles outputs(options, "costs.npy", loss_files(batch));
 
   harness::Placement placement(backend, batch, harness::Room::kExact);
   placement.upload(batch, harness::Padding::kZero);
@@ -191,7 +209,8 @@ int loss_command(const Options& options) {
     if (!orders[i].shape().has_gradient) continue;
     gradients.push_back({orders[i].shape().extents, read_gradient(batch, placement, i, orders[i])});
   }
-  outputs.write(costs, gradients);
+  const api::TensorInfo* product = product_of(batch);
+  outputs.write(costs, product == nullptr ? gradients : std::vector{read_indices(placement, product->name)});
 
   double total = 0;
   for (const float cost : costs) total += cost;
@@ -204,6 +223,8 @@ int loss_command(const Options& options) {
 
 int align_command(const Options& options) {
   const Batch batch = the_one_case(options);
+  if (api::index_named(batch.op().description().tensors, "frames") < 0)
+    throw UsageError("--op {} has no alignment", batch.op().name());
   const harness::StreamingOp* streaming = options.chunk_frames > 0 ? &streaming_op(batch) : nullptr;
   const harness::Catalogue catalogue = make_catalogue(options);
   const api::Kernel& backend = the_one_backend(options, catalogue, batch, true);

@@ -46,16 +46,17 @@ int compare_command(const Options& options) {
   harness::Run after = harness::read_run(options.files[1]);
   after.fail_on = options.fail_on.value_or(after.fail_on);
   const reports::Comparison comparison = reports::compare_runs(before, after, options.threshold_percent / 100);
+  const bool lost_coverage = (comparison.lost > 0 || !after.complete) && !options.allow_lost;
+  const bool is_unclear = comparison.may_be_slower > 0 && !options.allow_noisy;
+  const bool passes = comparison.compared > 0 && comparison.regressions == 0 && !lost_coverage && !is_unclear;
+  if (!options.out.empty()) reports::write_comparison(comparison, passes, options.out);
+
   warn(comparison.warnings);
   if (!comparison.table.rows.empty()) fmt::print("{}\n", as_text(comparison.table.without_empty_columns()));
   fmt::print("compare: {}\n", comparison.summary());
   if (comparison.compared == 0) fmt::print("the files have no case and backend in common\n");
-  const bool lost_coverage = (comparison.lost > 0 || !after.complete) && !options.allow_lost;
   if (lost_coverage) fmt::print("the new run shows less than it should; --allow-lost accepts that\n");
-  const bool is_unclear = comparison.may_be_slower > 0 && !options.allow_noisy;
   if (is_unclear) fmt::print("the noise could hide a slowdown; time again, or accept that with --allow-noisy\n");
-  const bool passes = comparison.compared > 0 && comparison.regressions == 0 && !lost_coverage && !is_unclear;
-  if (!options.out.empty()) reports::write_comparison(comparison, passes, options.out);
   return passes ? kAllPassed : kCheckFailed;
 }
 

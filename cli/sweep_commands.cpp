@@ -1,4 +1,4 @@
-// The commands that run many cases in a worker: list, verify, bench, and the tour that does all three.
+// The commands that run many cases in a worker: verify, bench, and the tour, which does both and writes a report.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -70,7 +70,8 @@ std::set<std::string> operations_of(const NamedBackends& named) {
 bool is_excused(const harness::BackendCard& card, const Options& options) {
   if (!card.load_flag.empty()) return !card.unavailable.empty();
   const std::vector<std::string> operations = items_of(options.axes.at("op"));
-  return !operations.empty() && std::ranges::count(operations, card.operation, harness::lower_case) == 0;
+  const auto is_its_own = [&](const std::string& name) { return harness::read_op(name).name() == card.operation; };
+  return !operations.empty() && std::ranges::none_of(operations, is_its_own);
 }
 
 void add_idle_backends(const NamedBackends& named, const Options& options, Run& run) {
@@ -95,7 +96,7 @@ Run sweep(const Options& options, const std::string& kind, const harness::Job& j
   const std::vector<std::string> requirements = items_of(options.requirements);
   for (const std::string& requirement : requirements) reports::check_requirement(requirement);
   // Before the worker loads them: if a library is rebuilt in between, --resume then refuses.
-  auto inputs = options.out.empty() ? decltype(Run::inputs){} : harness::input_digests({}, library_paths(options));
+  auto inputs = options.out.empty() ? decltype(Run::inputs){} : harness::file_digests(library_paths(options));
 
   const harness::InterruptGuard interrupts;
   const harness::LoadMeter load;
@@ -105,7 +106,7 @@ Run sweep(const Options& options, const std::string& kind, const harness::Job& j
   plan.backends = chosen_backends(options, run.backends, is_bench);
   const NamedBackends named = named_backends(options, plan.backends);
   plan.cases = chosen_cases(options, is_bench ? "quick" : "ci", operations_of(named));
-  if (!options.out.empty()) inputs.merge(harness::input_digests(plan.cases, {}));
+  if (!options.out.empty()) inputs.merge(harness::case_digests(plan.cases));
   const SweepOutputs outputs(options, plan.cases);
   for (const std::string& file : harness::own_code_files()) code_files.push_back(file);
   outputs.refuse_to_replace(code_files);
@@ -143,34 +144,9 @@ int show(const Run& run, const Options& options) {
     return status_of(run);
   }
 
-  fmt::print("{}\n\n{}", reports::machine_line(run), reports::as_text(run, options.baseline, options.verbose));
+  fmt::print("{}\n\n{}", reports::machine_line(run), reports::as_text(run, options.verbose));
   if (run.complete && !reports::has_any_verdict(run)) fmt::print("nothing ran to a verdict\n");
   return status_of(run);
-}
-
-/// How a Python function for each of these backends' operations is called.
-reports::Table signature_table(const std::vector<harness::BackendCard>& cards) {
-  reports::Table table{{"op", "a Python function's arguments", "keywords that it may declare"}, {}};
-  for (const harness::Op* op : harness::ops()) {
-    if (std::ranges::count(cards, op->name(), &harness::BackendCard::operation) == 0) continue;
-    std::vector<std::string> arguments;
-    for (const api::TensorInfo& tensor : op->description().tensors) {
-      // An optional input before the lengths, such as the bias, cannot be left out of a signature.
-      const bool has_default =
-          tensor.role == api::Role::kOptionalInput && std::ranges::count(arguments, "label_lengths") > 0;
-      if (api::is_input(tensor.role)) arguments.push_back(tensor.name + (has_default ? "=None" : ""));
-    }
-    std::vector<std::string> keywords;
-    for (const api::OptionInfo& option : op->description().options) {
-      if (option.name != "input" && option.name != "blank" && option.name != "fastemit_lambda")
-        keywords.push_back(option.name);
-    }
-    table.rows.push_back({op->name(),
-                          fmt::format("{}, *, blank, fastemit_lambda{}", fmt::join(arguments, ", "),
-                                      op->name() == "ranges" ? ", range_width" : ""),
-                          fmt::format("{}", fmt::join(keywords, " "))});
-  }
-  return table;
 }
 
 Run verify_sweep(const Options& options) {
@@ -199,24 +175,12 @@ Run bench_sweep(const Options& options) {
 
 int status_of(const Run& run) {
   if (!run.complete) return kInterrupted;
-  return run.shortfalls.empty() && reports::has_any_verdict(run) && !reports::has_counted_failure(run) ? kAllPassed
-                                                                                                       : kCheckFailed;
+  return reports::has_any_verdict(run) && !reports::has_failed(run) ? kAllPassed : kCheckFailed;
 }
 
 int verify_command(const Options& options) { return show(verify_sweep(options), options); }
 
 int bench_command(const Options& options) { return show(bench_sweep(options), options); }
-
-int list_command(const Options& options) {
-  harness::Worker worker = make_worker(options, {});
-  const Run run = harness::start_run(worker, "list");
-  const auto cards = options.backends.empty() ? run.backends : chosen_backends(options, run.backends, true);
-  reports::Table features{{"backend", "features and claims"}, {}};
-  for (const auto& card : cards) features.rows.push_back({card.name, fmt::format("{}", fmt::join(card.features, " "))});
-  fmt::print("{}\n\n{}\n{}\n{}", reports::machine_line(run), as_text(reports::backend_table(cards)), as_text(features),
-             as_text(signature_table(cards)));
-  return kAllPassed;
-}
 
 int tour_command(const Options& options) {
   constexpr const char* kReport = "rnntlab-report.html";
@@ -228,7 +192,7 @@ int tour_command(const Options& options) {
   tour.suite = "quick";
   runs.push_back(bench_sweep(tour));
   runs.back().baseline = "cuda-baseline";
-  fmt::print("\n{}", reports::as_text(runs.back(), runs.back().baseline, false));
+  fmt::print("\n{}", reports::as_text(runs.back(), false));
   status = std::max(status, status_of(runs.back()));
   reports::write_report(reports::merge(std::move(runs)), kReport);
   fmt::print("\nreport: {}\n", std::filesystem::absolute(kReport).string());

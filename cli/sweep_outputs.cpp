@@ -23,8 +23,7 @@ SweepOutputs::SweepOutputs(const Options& options, const std::vector<harness::Ca
   }
   for (const std::string& path : paths()) locks_.emplace_back(path);
 
-  if (const std::string type = std::filesystem::path(out_).extension();
-      type == ".html" || type == ".md" || type == ".csv") {
+  if (const std::string type = harness::extension_of(out_); type == ".html" || type == ".md" || type == ".csv") {
     fmt::print(stderr, "warning: --out writes JSON, whatever its name; `rnntlab report` turns that into {}\n", type);
   }
 }

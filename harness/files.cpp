@@ -77,6 +77,8 @@ void refuse_to_replace(const fs::path& output, const std::vector<std::string>& i
   }
 }
 
+std::string extension_of(const std::filesystem::path& path) { return lower_case(path.extension().string()); }
+
 void write_text(const fs::path& path, std::string_view text) {
   OutputFile file(path);
   file.stream() << text;

@@ -43,6 +43,9 @@ void require_writable(const std::filesystem::path& path);
 /// Throws UsageError if `output` is one of `inputs`, under any name.
 void refuse_to_replace(const std::filesystem::path& output, const std::vector<std::string>& inputs);
 
+/// In lower case, with its dot.
+std::string extension_of(const std::filesystem::path& path);
+
 void write_text(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace rnntlab::harness

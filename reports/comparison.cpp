@@ -219,7 +219,7 @@ std::string Comparison::summary() const {
 }
 
 void write_comparison(const Comparison& comparison, bool passes, const std::string& path) {
-  const std::string extension = harness::lower_case(std::filesystem::path(path).extension().string());
+  const std::string extension = harness::extension_of(path);
   if (extension == ".md") {
     std::string text =
         fmt::format("# rnntlab compare\n\n**{}** {}.\n\n", passes ? "Passed." : "Failed.", comparison.summary());

@@ -127,9 +127,7 @@ std::vector<std::string> unmet_requirements(const Run& run, const std::vector<st
     bool applies = false;
     for (const BackendCard& backend : run.backends) {
       Settings excuses = uncovered_by(run, backend);
-      std::erase_if(excuses, [&](const std::string& setting) {
-        return std::ranges::any_of(required, [&](const Requirement& own) { return own.names(setting); });
-      });
+      std::erase_if(excuses, [&](const std::string& setting) { return required[i].names(setting); });
       const Result* unexcused = nullptr;
       const Result* skipped = nullptr;
       bool has_run = false;

@@ -13,12 +13,12 @@
 
 namespace rnntlab::reports {
 
-std::string as_text(const Run& run, const std::string& baseline, bool every_result) {
+std::string as_text(const Run& run, bool every_result) {
   std::string text;
   const auto add = [&](const Table& table) { text += table.rows.empty() ? "" : as_text(table) + "\n"; };
   if (run.kind == "bench") {
     if (run.mode != harness::TimingMode{}) text += fmt::format("The times are {}.\n\n", run.mode.name());
-    add(timing_table(run, baseline));
+    add(timing_table(run, run.baseline));
     add(phase_table(run));
   } else {
     constexpr std::size_t kMostResultsListed = 24;
@@ -64,7 +64,7 @@ std::string as_markdown(const Report& report) {
 }
 
 void write_report(const Report& report, const std::string& path) {
-  const std::string extension = harness::lower_case(std::filesystem::path(path).extension().string());
+  const std::string extension = harness::extension_of(path);
   if (extension == ".html" || extension == ".htm") return harness::write_text(path, as_html(report));
   if (extension == ".md") return harness::write_text(path, as_markdown(report));
   if (extension == ".csv") return harness::write_text(path, as_csv(flat_table(report.run)));

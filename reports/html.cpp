@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "reports/charts.hpp"
+#include "reports/coverage.hpp"
 #include "reports/report.hpp"
 #include "reports/summaries.hpp"
 #include "reports/svg.hpp"
@@ -93,7 +94,7 @@ std::string findings(const Run& run) {
 }
 
 const char* verdict_class(const Report& report) {
-  if (has_counted_failure(report.run)) return "bad";
+  if (has_failed(report.run)) return "bad";
   return report.has_gaps || !has_any_verdict(report.run) ? "near" : "good";
 }
 
@@ -102,8 +103,11 @@ const char* verdict_class(const Report& report) {
 std::string as_html(const Report& report) {
   const Run& run = report.run;
   std::string page = kHead;
-  page += fmt::format("<h1 class=\"{}\">{}</h1>\n<p class=\"note\">{}.<br>{}; {}</p>\n", verdict_class(report),
-                      escape_html(report.verdict()), tally(run), escape_html(machine_line(run)), escape_html(run.date));
+  page += fmt::format(
+      "<h1 class=\"{}\">{}</h1>\n<p class=\"note\">{}.<br>{}; {}<br>A case is named by its sizes, as N x T x U x "
+      "V.</p>\n",
+      verdict_class(report), escape_html(report.verdict()), tally(run), escape_html(machine_line(run)),
+      escape_html(run.date));
   for (const std::string& warning : report.warnings) page += "<p class=\"warning\">" + escape_html(warning) + "</p>\n";
   if (!run.findings.empty()) page += kKindsNote;
   page += findings(run);
@@ -117,9 +121,10 @@ std::string as_html(const Report& report) {
                   "The floor is the time that a plain copy takes for the bytes that must move. Error bars span the "
                   "middle half of the samples.",
                   side_by_side(scaling_charts(run)));
-  page += section("Time, memory and error",
-                  "Error bars span the middle half of the samples. Gradient errors are absolute, against float64.",
-                  side_by_side({race_chart(run), phase_chart(run), memory_chart(run), error_chart(run)}));
+  page +=
+      section("Time, memory and error",
+              "Gradient errors are absolute, against float64. A time's error bar spans the middle half of its samples.",
+              side_by_side({race_chart(run), phase_chart(run), memory_chart(run), error_chart(run)}));
   page += section("Times",
                   "The spread is the interquartile range, and = marks a rank shared because spreads overlap. A ? marks "
                   "a case too long for its grade to judge.",
@@ -128,6 +133,7 @@ std::string as_html(const Report& report) {
   page += section("Every result", "A check passes while the error over its bound is at most 1.",
                   shortened(accuracy_table(run)));
   page += section("Skips", "A skipped case is neither a pass nor a failure.", shortened(skip_table(run)));
+  page += section("Not covered", "Only skipped cases had these.", shortened(coverage_table(run)));
   return page + "</body>\n</html>\n";
 }
 

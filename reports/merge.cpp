@@ -14,20 +14,32 @@
 namespace rnntlab::reports {
 namespace {
 
+/// Shard I of K has every K-th case from the I-th on, so two shards meet if their numbers agree modulo the counts' GCD.
+bool share_cases(const Run& one, const Run& other) {
+  return one.kind == other.kind && one.shard.sweep == other.shard.sweep &&
+         (one.shard.index - other.shard.index) % std::gcd(one.shard.count, other.shard.count) == 0;
+}
+
 void warn_of_gaps(const std::vector<Run>& runs, std::vector<std::string>& warnings) {
-  std::map<std::tuple<std::string, std::string, int>, std::set<int>> shards;
+  std::set<std::tuple<std::string, std::string, int>> sweeps;
   for (const Run& run : runs) {
-    shards[{run.kind, run.shard.sweep, run.shard.count}].insert(run.shard.index);
+    sweeps.emplace(run.kind, run.shard.sweep, run.shard.count);
     if (run.complete) continue;
     warnings.push_back(
         fmt::format("The {} run of {} stopped early, after {} results.", run.kind, run.date, run.results.size()));
   }
-  for (const auto& [sweep, present] : shards) {
+  for (const auto& [kind, sweep, count] : sweeps) {
     constexpr std::size_t kMostNamed = 100;
-    const auto& [kind, digest, count] = sweep;
+    Run wanted;
+    wanted.kind = kind;
+    wanted.shard.sweep = sweep;
+    wanted.shard.count = count;
+    const auto holds_it = [&](const Run& run) {
+      return wanted.shard.count % run.shard.count == 0 && share_cases(run, wanted);
+    };
     std::vector<std::string> missing;
-    for (int index = 1; index <= count && missing.size() < kMostNamed; ++index) {
-      if (!present.contains(index)) missing.push_back(fmt::format("{}/{}", index, count));
+    for (int& index = wanted.shard.index = 1; index <= count && missing.size() < kMostNamed; ++index) {
+      if (std::ranges::none_of(runs, holds_it)) missing.push_back(fmt::format("{}/{}", index, count));
     }
     if (missing.empty()) continue;
     warnings.push_back(fmt::format("Missing from the {} sweep: shard {}.", kind, fmt::join(missing, ", ")));
@@ -86,6 +98,12 @@ void merge_cards(const Run& run, Run& merged) {
   }
 }
 
+/// Whether failures of one backend, in different runs, are the same.
+bool look_alike(const harness::Failure& a, const harness::Failure& b) {
+  return a.check == b.check && a.symptom == b.symptom && a.imprecise == b.imprecise &&
+         (a.kind == harness::CaseKind::kHostile) == (b.kind == harness::CaseKind::kHostile);
+}
+
 /// How much a result shows.
 int weight_of(const Result& result) {
   using enum harness::Outcome;
@@ -111,28 +129,30 @@ void merge_results(const std::vector<Run>& runs, Report& report) {
   std::vector<Result>& merged = report.run.results;
   std::map<std::string, std::size_t> positions;
   std::map<std::string, std::set<std::size_t>> conflicts;
+  bool has_other_times = false;
   for (const Run& run : runs) {
     for (const Result& result : run.results) {
       const auto [entry, is_new] =
           positions.try_emplace(run.kind + harness::result_key(result.spec, result.backend), merged.size());
       if (is_new) {
         merged.push_back(result);
-      } else if (combine(merged[entry->second], result)) {
-        conflicts[result.backend].insert(entry->second);
+        continue;
       }
+      const std::vector<double>& earlier = merged[entry->second].timing.samples;
+      has_other_times |= !earlier.empty() && !result.timing.samples.empty() && earlier != result.timing.samples;
+      if (combine(merged[entry->second], result)) conflicts[result.backend].insert(entry->second);
     }
+  }
+  if (has_other_times) {
+    report.warnings.emplace_back(
+        "Where two files time the same case and backend, only the later file's time is shown. `rnntlab compare` sets "
+        "two runs side by side.");
   }
   for (const auto& [backend, cases] : conflicts) {
     report.warnings.push_back(fmt::format(
         "The files conflict: {} passed in one and failed in another, on {}, such as {}. The failures stand.", backend,
         counted(cases.size(), "case"), case_title(merged[*cases.begin()].spec)));
   }
-}
-
-/// Shard I of K has every K-th case from the I-th on, so two shards meet if their numbers agree modulo the counts' GCD.
-bool share_cases(const Run& one, const Run& other) {
-  return one.kind == other.kind && one.shard.sweep == other.shard.sweep &&
-         (one.shard.index - other.shard.index) % std::gcd(one.shard.count, other.shard.count) == 0;
 }
 
 /// Omitted results have no cases to be matched by. So a thinned file counts only if it shares no case with a file that
@@ -204,17 +224,31 @@ std::vector<harness::Finding> findings_of(const Run& run) {
   return findings;
 }
 
-/// The cases of different shards add up. Those of one shard that was run twice do not.
+/// The cases of shards add up, unless the shards share some. Then the larger count stands.
 void merge_findings(const std::vector<Run>& runs, Run& merged) {
-  std::map<std::tuple<std::size_t, std::string, std::string, int>, int> cases;
+  struct Count {
+    const Run* run;
+    int cases;
+  };
+  std::map<std::size_t, std::vector<Count>> counts;
   for (const Run& run : runs) {
-    for (const harness::Finding& finding : findings_of(run)) {
-      int& count = cases[{find_or_add(merged.findings, finding), run.kind, run.shard.sweep, run.shard.index}];
-      count = std::max(count, finding.cases);
-    }
+    for (const harness::Finding& finding : findings_of(run))
+      counts[find_or_add(merged.findings, finding)].push_back({&run, finding.cases});
   }
-  for (harness::Finding& finding : merged.findings) finding.cases = 0;
-  for (const auto& [key, count] : cases) merged.findings[std::get<0>(key)].cases += count;
+  for (auto& [position, all] : counts) {
+    std::ranges::stable_sort(all, {}, [](const Count& own) { return own.run->shard.count; });
+    std::vector<Count> apart;
+    for (const Count& count : all) {
+      const auto met = std::ranges::find_if(apart, [&](const Count& own) { return share_cases(*own.run, *count.run); });
+      if (met == apart.end()) {
+        apart.push_back(count);
+      } else {
+        met->cases = std::max(met->cases, count.cases);
+      }
+    }
+    merged.findings[position].cases = 0;
+    for (const Count& count : apart) merged.findings[position].cases += count.cases;
+  }
 }
 
 /// Being wrong on a case in any run costs a backend its time there. Being imprecise does not, and nor does a tolerated

@@ -30,6 +30,6 @@ std::string as_markdown(const Report& report);
 std::string as_junit(const harness::Run& run, const std::string& earlier = "");
 
 /// What a command prints when it ends. `every_result` adds a line for each, which a short run has anyway.
-std::string as_text(const harness::Run& run, const std::string& baseline, bool every_result);
+std::string as_text(const harness::Run& run, bool every_result);
 
 }  // namespace rnntlab::reports

@@ -17,7 +17,7 @@ constexpr double kLine = 16;
 constexpr double kMargin = 8;
 /// The first seven are Okabe and Ito's, which readers with colour blindness can tell apart.
 constexpr std::array kColours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
-                              "#000000", "#8c6d31", "#7b4fa3", "#999999", "#6b8e23", "#b2182b"};
+                              "#000000", "#8c6d31", "#7b4fa3", "#999999", "#6b8e23", "#332288"};
 
 const char* colour(std::size_t index) { return kColours[index % kColours.size()]; }
 

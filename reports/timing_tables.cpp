@@ -98,7 +98,9 @@ std::string marked_name(const Result& result) { return result.backend + (result.
 
 Table fastest_table(const Run& run) {
   Table table{{"case", "layout", "fastest", ">us", "next", ">us", ">ratio"}, {}};
-  for (const Race& race : races(run)) {
+  const std::vector<Race> all = races(run);
+  if (std::ranges::all_of(all, [](const Race& race) { return race.size() == 1; })) return table;
+  for (const Race& race : all) {
     const Result& first = *race.front();
     const Race unbeaten = leaders(race);
     std::vector<std::string> names(unbeaten.size());

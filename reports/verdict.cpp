@@ -129,6 +129,8 @@ bool has_counted_failure(const Run& run) {
                      [&](const Result& result) { return is_counted(gravity_of(run, result)); });
 }
 
+bool has_failed(const Run& run) { return has_counted_failure(run) || !run.shortfalls.empty(); }
+
 bool has_any_verdict(const Run& run) { return has_any_passed(run) || std::ranges::any_of(run.results, has_verdict); }
 
 std::vector<std::string> unjudged_backends(const Run& run) {
@@ -145,8 +147,7 @@ std::vector<std::string> unjudged_backends(const Run& run) {
 std::string verdict_of(const Run& run, bool has_gaps) {
   std::vector<std::string> sentences = failure_sentences(run);
   sentences.insert(sentences.end(), run.shortfalls.begin(), run.shortfalls.end());
-  if (!has_counted_failure(run) && run.shortfalls.empty())
-    sentences.insert(sentences.begin(), all_clear(run, has_gaps, !sentences.empty()));
+  if (!has_failed(run)) sentences.insert(sentences.begin(), all_clear(run, has_gaps, !sentences.empty()));
   if (const std::vector<std::string> unjudged = unjudged_backends(run); !unjudged.empty())
     sentences.push_back(fmt::format("Loaded, but judged on no case: {}.", fmt::join(unjudged, ", ")));
   return fmt::format("{}", fmt::join(sentences, " "));

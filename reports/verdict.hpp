@@ -36,10 +36,13 @@ const harness::Failure& gravest_failure(const Run& run, const Result& result);
 /// The gravest first.
 std::vector<harness::Finding> sorted_findings(const Run& run);
 
-/// "Wrong on ordinary input", "Imprecise on corner input" or "Tolerated on hostile input".
+/// "Wrong on ordinary input", "Imprecise on corner input", "Timed out on ..." or "Tolerated on ...".
 std::string failure_label(const Run& run, const std::string& backend, const harness::Failure& failure);
 
 bool has_counted_failure(const Run& run);
+
+/// Whether a failure counts, or something that was required was skipped.
+bool has_failed(const Run& run);
 
 /// False if every case was skipped, or was too long to judge and was not timed either.
 bool has_any_verdict(const Run& run);

@@ -67,6 +67,13 @@ TEST_F(Bench, RefusesAPluginThatKeepsItsAnswerByAddress) {
   EXPECT_EQ(run.results[1].outcome, harness::Outcome::kPassed);
 }
 
+TEST_F(Bench, GivesACommandThatTimesAFailureInTheSameWay) {
+  const harness::Run run = sweep(
+      "bench -N 2 -T 30 -U 5 --input logits --wall-clock" + load("shortcuts") + "--backend shortcuts-by-address", 1);
+  EXPECT_TRUE(run.findings.at(0).command.starts_with("rnntlab bench "));
+  EXPECT_TRUE(contains(run.findings.at(0).command, " --wall-clock"));
+}
+
 TEST(Sampling, StopsWhenTheMedianIsSteadyOrTheTimeIsUp) {
   const auto count = [](double seconds, double jitter, double wall_seconds) {
     benchmarks::Sampling sampling(0);

@@ -78,12 +78,39 @@ TEST(Report, ShowsTheFailuresOfARunThatWasKilledBeforeItHadFindings) {
 TEST(Report, AddsUpAFindingsCasesOverShardsAndKeepsOtherTriggersApart) {
   harness::Run first = verified_run("k");
   add_failure(first, 0, {"cost", "NaN", "", harness::CaseKind::kCorner, false, {"the scores hold -inf"}});
+  first.shard = {1, 2, "x"};
   harness::Run second = first;
   second.shard.index = 2;
   add_failure(second, 1, {"cost", "NaN", "", harness::CaseKind::kCorner, false, {"one frame"}});
   const std::vector<harness::Finding> findings = reports::merge({first, first, second}).run.findings;
   ASSERT_EQ(findings.size(), 2U);
   EXPECT_EQ(findings[0].cases, 2);
+}
+
+TEST(Report, AShardBesideItsWholeRunAddsNoCaseAndLeavesNoGap) {
+  harness::Run shard = verified_run("k");
+  fail_cost(shard, 1, "wrong");
+  harness::Run whole = shard;
+  whole.findings.at(0).cases = 2;
+  whole.shard = {1, 1, "x"};
+  shard.shard = {2, 2, "x"};
+  for (const reports::Report& report : {reports::merge({whole, shard}), reports::merge({shard, whole})}) {
+    EXPECT_EQ(report.run.findings.at(0).cases, 2);
+    EXPECT_EQ(report.warnings, std::vector<std::string>{});
+  }
+}
+
+TEST(Report, SaysThatOneTimeReplacesAnother) {
+  const reports::Report report = reports::merge({timed_run({{"k", 1e-5}}), timed_run({{"k", 2e-5}})});
+  EXPECT_TRUE(contains(report.warnings.at(0), "only the later file's time"));
+  EXPECT_TRUE(reports::fastest_table(report.run).rows.empty());
+}
+
+TEST(Report, APageIsRedIfARequirementWasNotMet) {
+  harness::Run run = verified_run("k");
+  EXPECT_TRUE(contains(reports::as_html(reports::merge({run})), R"(<h1 class="good">)"));
+  run.shortfalls = {"bf16 is required."};
+  EXPECT_TRUE(contains(reports::as_html(reports::merge({run})), R"(<h1 class="bad">)"));
 }
 
 TEST(Report, WarnsOfShardsThatLoadedDifferentFiles) {

@@ -30,7 +30,7 @@ TEST(Verdict, NamesEachKindInEveryFormat) {
             "4 passed, 3 failed (2 ordinary, 1 corner; 1 imprecise), 1 tolerated (1 hostile)");
   const std::string junit = reports::as_junit(report.run);
   for (const std::string& text :
-       {reports::as_html(report), reports::as_markdown(report), junit, reports::as_text(report.run, "", false)}) {
+       {reports::as_html(report), reports::as_markdown(report), junit, reports::as_text(report.run, false)}) {
     for (const char* label : {"Wrong on ordinary input: p", "Wrong on corner input: c",
                               "Imprecise on ordinary input: n", "Tolerated on hostile input: h"}) {
       EXPECT_TRUE(contains(text, label));
@@ -66,7 +66,7 @@ TEST(Verdict, NamesALoadedBackendThatNoCaseJudged) {
   }
   const std::string verdict = "No check failed. Loaded, but judged on no case: mine.";
   EXPECT_EQ(reports::verdict_of(run, false), verdict);
-  EXPECT_TRUE(contains(reports::as_text(run, "", false), verdict));
+  EXPECT_TRUE(contains(reports::as_text(run, false), verdict));
   run.results[2].outcome = harness::Outcome::kPassed;
   EXPECT_EQ(reports::verdict_of(run, false), "No check failed.");
 }

@@ -150,11 +150,6 @@ void from_json(const Json& json, Finding& finding) { finding = read_fields<Findi
 void to_json(Json& json, const BackendCard& card) { json = write_fields(card); }
 void from_json(const Json& json, BackendCard& card) { card = read_fields<BackendCard>(json); }
 
-bool look_alike(const Failure& a, const Failure& b) {
-  return a.check == b.check && a.symptom == b.symptom && a.imprecise == b.imprecise &&
-         (a.kind == CaseKind::kHostile) == (b.kind == CaseKind::kHostile);
-}
-
 bool Result::is_imprecise() const { return !failures.empty() && std::ranges::all_of(failures, &Failure::imprecise); }
 
 bool BackendCard::claims_hostile_input() const {

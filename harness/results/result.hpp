@@ -33,9 +33,6 @@ struct Failure {
   std::vector<std::string> triggers = {};
 };
 
-/// Whether two failures of one backend belong to one finding.
-bool look_alike(const Failure& a, const Failure& b);
-
 struct PhaseTime {
   std::string name;
   double seconds = 0;

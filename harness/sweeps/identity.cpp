@@ -77,12 +77,14 @@ std::vector<std::string> files_behind(const std::vector<CaseSpec>& cases) {
   return files;
 }
 
-std::map<std::string, std::string> input_digests(const std::vector<CaseSpec>& cases,
-                                                 const std::vector<std::string>& libraries) {
+std::map<std::string, std::string> file_digests(const std::vector<std::string>& paths) {
   std::map<std::string, std::string> digests;
-  for (const auto& paths : {folder_files_of(cases), libraries}) {
-    for (const std::string& path : paths) digests[valid_utf8(path)] = Digest().add_file(path).text();
-  }
+  for (const std::string& path : paths) digests[valid_utf8(path)] = Digest().add_file(path).text();
+  return digests;
+}
+
+std::map<std::string, std::string> case_digests(const std::vector<CaseSpec>& cases) {
+  std::map<std::string, std::string> digests = file_digests(folder_files_of(cases));
   for (const auto& [path, spec] : lengths_files_of(cases)) {
     Digest rows;
     for (const auto [frames, labels] : make_lengths(*spec)) rows.add(fmt::format("{} {}", frames, labels));

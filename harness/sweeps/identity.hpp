@@ -13,9 +13,11 @@ namespace rnntlab::harness {
 /// The lengths files that these cases read, and the files of their case folders.
 std::vector<std::string> files_behind(const std::vector<CaseSpec>& cases);
 
-/// A digest of each of those and of each library, by its path. A lengths file's covers only the rows that are used.
-std::map<std::string, std::string> input_digests(const std::vector<CaseSpec>& cases,
-                                                 const std::vector<std::string>& libraries);
+/// A digest of each file, by its path.
+std::map<std::string, std::string> file_digests(const std::vector<std::string>& paths);
+
+/// The same for the files behind these cases. A lengths file's covers only the rows that are used.
+std::map<std::string, std::string> case_digests(const std::vector<CaseSpec>& cases);
 
 /// One digest for all of these files, whatever their paths and order.
 std::string code_digest(const std::vector<std::string>& files);

@@ -127,11 +127,15 @@ Result result_in(Json& reply, const Worker& worker, const CaseSpec& spec, const 
   Result result = reply["result"];
   if (benchmark != nullptr) *benchmark = std::move(reply["benchmark"]);
   if (is_failure(result.outcome)) result.command = repeat_command(worker, case_flags(spec), backend);
-  // No check of verify's is a timed call.
-  if (!result.failures.empty() && result.failures.front().check == check::kTimedCalls) {
-    result.command.replace(result.command.find("verify"), std::string_view("verify").size(), "bench");
-  }
   return result;
+}
+
+/// No check of verify's is a timed call, so only the same kind of bench shows such a failure again.
+void repeat_by_timing(Result& result, TimingMode mode) {
+  if (result.failures.empty() || result.failures.front().check != check::kTimedCalls) return;
+  result.command.replace(result.command.find("verify"), std::string_view("verify").size(), "bench");
+  if (mode.forward_only) result.command += " --forward-only";
+  if (mode.wall_clock) result.command += " --wall-clock";
 }
 
 }  // namespace
@@ -207,6 +211,7 @@ void run_sweep(Worker& worker, const SweepPlan& plan, Run& run) {
       Json benchmark;
       run.results.push_back(reply.is_null() ? run_one(worker, *spec, *pair->backend, std::nullopt, &benchmark)
                                             : result_in(reply, worker, *spec, *pair->backend, &benchmark));
+      repeat_by_timing(run.results.back(), run.mode);
       if (!benchmark.is_null()) {
         run.benchmark_context = benchmark["context"];
         run.benchmarks.insert(run.benchmarks.end(), benchmark["benchmarks"].begin(), benchmark["benchmarks"].end());

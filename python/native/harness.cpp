@@ -11,6 +11,7 @@
 #include "api/refusals.hpp"
 #include "cli/commands.hpp"
 #include "harness/cases/op.hpp"
+#include "harness/files.hpp"
 #include "harness/run/device.hpp"
 #include "harness/run/outside_kernels.hpp"
 #include "harness/sweeps/interrupt.hpp"
@@ -247,7 +248,8 @@ Run run_sweep(const std::vector<std::string>& arguments, const nb::callable& loa
 
 void save(const Run& run, const std::string& path) {
   try {
-    path.ends_with(".json") ? harness::write_run(run, path) : reports::write_report(reports::merge({run}), path);
+    harness::extension_of(path) == ".json" ? harness::write_run(run, path)
+                                           : reports::write_report(reports::merge({run}), path);
   } catch (const harness::UsageError& error) {
     throw nb::value_error(error.what());
   }
@@ -266,7 +268,7 @@ NB_MODULE(_harness, module) {
   nb::class_<Run>(module, "Run")
       .def_ro("complete", &Run::complete)
       .def("ok", [](const Run& run) { return cli::status_of(run) == cli::kAllPassed; })
-      .def("text", [](const Run& run, const std::string& baseline) { return reports::as_text(run, baseline, false); })
+      .def("text", [](const Run& run) { return reports::as_text(run, false); })
       .def("findings_json", [](const Run& run) { return harness::to_text(run.findings); })
       .def("results_json", [](const Run& run) { return harness::to_text(run.results); })
       .def("save", save);

@@ -119,7 +119,7 @@ nb::dict describe(std::string_view name) {
 NB_MODULE(_losses, module) {
   nb::set_leak_warnings(false);  // A script's own globals can outlive the module, and that is no fault.
   module.attr("version") = rnntlab_version();
-  // Callers of PyTorch's losses catch RuntimeError, and callers of ours have always caught ValueError.
+  // PyTorch's losses raise RuntimeError, and Python's convention is ValueError, so this is both.
   const nb::exception<rnntlab::api::BadArgument> input_error(
       module, "InputError", nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_RuntimeError)));
   module.def("describe", rnntlab::describe);

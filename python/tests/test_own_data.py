@@ -1,5 +1,8 @@
 """Batches and lengths from a training run."""
 
+import json
+from pathlib import Path
+
 import pytest
 import rnntlab
 import torch
@@ -55,3 +58,10 @@ def test_a_list_of_lengths_gives_the_shapes(lengths):
 def test_lengths_that_are_no_pairs_are_refused():
     with pytest.raises(ValueError, match="expected pairs of whole numbers"):
         rnntlab.verify(adapters.rnntlab_rnnt, lengths=[12, 7])
+
+
+def test_lengths_may_come_from_an_iterator_and_a_suffix_in_capitals():
+    rnntlab.verify(adapters.rnntlab_rnnt, lengths=zip([12, 7], [3, 0], strict=True)).save("RUN.JSON")
+    assert {(own["case"]["N"], own["case"]["T"]) for own in json.loads(Path("RUN.JSON").read_text())["results"]} == {
+        (2, 12)
+    }

@@ -35,7 +35,7 @@ class Finding:
 class Result:
     """What `verify` or `bench` found. Print it for the tables."""
 
-    def __init__(self, arguments: list[str], losses: Mapping[str, Loss], settings: tuple[str, str, str], baseline: str):
+    def __init__(self, arguments: list[str], losses: Mapping[str, Loss], settings: tuple[str, str, str]) -> None:
         require_harness()
         from rnntlab import _harness
         from rnntlab._judging.kernel import Kernel
@@ -47,7 +47,6 @@ class Result:
             flags.append(f"--device={index}")
         kernels = [Kernel(name, loss, op, input, kind, int(index) if index else None) for name, loss in losses.items()]
         self._run = _harness.run_sweep(["rnntlab", *arguments, *flags], lambda *_: kernels)
-        self._baseline = baseline
         if not self._run.complete:
             raise KeyboardInterrupt
 
@@ -93,7 +92,7 @@ class Result:
         self._run.save(os.fspath(path))
 
     def __repr__(self) -> str:
-        return self._run.text(self._baseline).rstrip()
+        return self._run.text().rstrip()
 
 
 def _settings(losses: Iterable[Loss], op: str | None, input: str | None, device: object) -> tuple[str, str, str]:
@@ -127,6 +126,7 @@ def _flags(options: Mapping[str, object]) -> list[str]:
 def _with_files(options: dict[str, Any], op: str, input: str) -> Iterator[list[str]]:
     """The flags. A batch and a list of lengths reach the harness as files, which last for the run."""
     with tempfile.TemporaryDirectory() as folder:
+        options |= {key: list(value) for key, value in options.items() if isinstance(value, Iterator)}
         if (batch := options.pop("batch", None)) is not None:
             if options.get("case") is not None:
                 raise ValueError("pass either batch or case, and not both")
@@ -160,7 +160,7 @@ def verify(
     """
     settings = _settings([fn], op, input, device)
     with _with_files({"suite": suite, **options}, settings[0], settings[1]) as flags:
-        return Result(["verify", *flags], {_name_of(fn): fn}, settings, "")
+        return Result(["verify", *flags], {_name_of(fn): fn}, settings)
 
 
 def bench(
@@ -181,4 +181,4 @@ def bench(
         raise ValueError("two of the losses have the same name; pass a dict of names to losses")
     settings = _settings(losses.values(), op, input, device)
     with _with_files({"suite": suite, "baseline": baseline, **options}, settings[0], settings[1]) as flags:
-        return Result(["bench", *(f"--backend={name}" for name in losses), *flags], losses, settings, baseline or "")
+        return Result(["bench", *(f"--backend={name}" for name in losses), *flags], losses, settings)
