@@ -10,7 +10,7 @@ from rnntlab._judging.installation import require_harness
 
 def _load(functions: list[str], ops: list[str], inputs: list[str], device: str, device_index: int) -> Sequence[object]:
     # Only here, in the worker: PyTorch starts threads and CUDA, neither of which survives the fork that makes one.
-    from rnntlab._judging.kernel import import_kernels
+    from rnntlab._judging.loading import import_kernels
 
     sys.path.insert(0, os.getcwd())
     return import_kernels(functions, ops, inputs, device, device_index)

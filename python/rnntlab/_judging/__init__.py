@@ -1,1 +1,1 @@
-"""`verify` and `bench` for Python losses. Only `kernel` and `autograd_calls` import PyTorch."""
+"""`verify` and `bench` for Python losses. Only `kernel`, `loading` and `autograd_calls` import PyTorch as they load."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import dis
-import functools
 import importlib
 import importlib.util
 import inspect
@@ -13,7 +12,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
-from types import ModuleType, TracebackType
+from types import TracebackType
 from typing import Any
 
 import torch
@@ -30,7 +29,7 @@ View = tuple[Any, list[int]]
 # need a gradient; the weights; every option by name; and the stream.
 Inputs = tuple[dict[str, View | None], list[str], View, dict[str, object], int]
 
-_READY_MADE: dict[str, Loss] = {
+READY_MADE: dict[str, Loss] = {
     "torchaudio": adapters.torchaudio_rnnt,
     "torch-ctc": adapters.torch_ctc,
     "transformers-tdt": adapters.transformers_tdt,
@@ -44,16 +43,16 @@ _READY_MADE: dict[str, Loss] = {
 }
 
 
-def _import_package_of(loss: Loss) -> None:
+def import_package_of(loss: Loss) -> None:
     """A ready-made adapter imports its package only when it is called, and a missing one would look like a fault."""
-    package = next((name.partition("-")[0] for name, ready in _READY_MADE.items() if ready is loss), None)
+    package = next((name.partition("-")[0] for name, ready in READY_MADE.items() if ready is loss), None)
     if package is not None and not (package == "k2" and importlib.util.find_spec("fast_rnnt")):
         importlib.import_module(package)
 
 
 def _missing_package(loss: Loss) -> str:
     try:
-        _import_package_of(loss)
+        import_package_of(loss)
     except ModuleNotFoundError as error:
         return str(error)
     return ""
@@ -82,7 +81,7 @@ def _module_of(loss: Loss) -> str:
     return Path(script).stem if module == "__main__" and script else module
 
 
-def _files_of(modules: Iterable[str]) -> list[str]:
+def files_of(modules: Iterable[str]) -> list[str]:
     files = (vars(sys.modules[name]).get("__file__") for name in modules if inspect.ismodule(sys.modules.get(name)))
     return sorted(file for file in files if file and Path(file).is_file())
 
@@ -140,7 +139,7 @@ class Kernel:
         self._where = torch.device(device, self.device_index) if device == "cuda" else torch.device("cpu")
         self._outputs: Outputs | None = None
         self.imported_as = f"{_module_of(loss)}:{getattr(loss, '__qualname__', name)}"
-        self.code_files = _files_of([getattr(loss, "__module__", "")])
+        self.code_files = files_of([getattr(loss, "__module__", "")])
 
     @property
     def flags(self) -> str:
@@ -241,55 +240,3 @@ class Kernel:
         if memory is None:
             return torch.empty([0] if len(shape) <= 1 else [shape[0], 0], dtype=torch.int32, device=self._where)
         return torch.utils.dlpack.from_dlpack(memory)
-
-
-def _imported(module: str) -> ModuleType:
-    """A file is imported as Python runs a script, so that it finds the modules beside it."""
-    if not module.endswith(".py"):
-        return importlib.import_module(module)
-    file = Path(module).resolve(strict=True)
-    sys.path.insert(0, str(file.parent))
-    imported = importlib.import_module(file.stem)
-    if Path(imported.__file__ or "").resolve() != file:
-        raise ValueError(f"{module}: another module is already called {file.stem}, so rename the file")
-    return imported
-
-
-def _only(values: list[str], flag: str, default: str) -> str:
-    distinct = set(values) or {default}
-    if len(distinct) > 1 or "," in next(iter(distinct)):
-        raise ValueError(f"{flag} says what an undeclared function takes, so it needs one value")
-    return distinct.pop()
-
-
-def import_kernels(
-    functions: list[str], ops: list[str], inputs: list[str], device: str, device_index: int
-) -> list[Kernel]:
-    """From each "[NAME=]MODULE:FUNCTION", where MODULE may be a file, or the name of a ready-made adapter."""
-    kernels = []
-    for argument in functions:
-        name, _, target = argument.rpartition("=")
-        module, colon, path = target.partition(":")
-        imported_before = set(sys.modules)
-        if target in _READY_MADE:
-            loss = _READY_MADE[target]
-        elif colon:
-            loss = functools.reduce(getattr, path.split("."), _imported(module))  # type: ignore[assignment]
-        else:
-            raise ValueError(f"expected MODULE:FUNCTION, or one of {', '.join(_READY_MADE)}; got '{target}'")
-        _import_package_of(loss)
-        if not callable(loss):
-            raise ValueError(f"{target} is not callable")
-        declared = declaration_of(loss)
-        kernel = Kernel(
-            name or path or target,
-            loss,
-            declared.op or _only(ops, "--op", "rnnt"),
-            declared.input or _only(inputs, "--input", "logits"),
-            device or declared.device or ("cuda" if torch.cuda.is_available() else "cpu"),
-            device_index,
-        )
-        kernel.imported_as = target
-        kernel.code_files += _files_of(set(sys.modules) - imported_before)
-        kernels.append(kernel)
-    return kernels

@@ -41,7 +41,8 @@ def forced_align(
     utterances, frames, _ = scores.shape
     targets = as_tensor(targets)
     if targets.dim() != 2 or targets.shape[0] != utterances:
-        raise InputError(f"targets: expected shape ({utterances}, L), got {tuple(targets.shape)}")
+        hint = "; log_probs is (N, T, V), so is it transposed?" if targets.shape[:-1] == (frames,) else ""
+        raise InputError(f"targets: expected shape ({utterances}, L), got {tuple(targets.shape)}{hint}")
     lengths = [
         scores.new_full((utterances,), whole, dtype=torch.int32) if given is None else given
         for given, whole in ((input_lengths, frames), (target_lengths, targets.shape[1]))
@@ -107,12 +108,3 @@ def _require_log_probs(scores: Tensor) -> None:
             f"scores: token_spans takes log-probs, and one is {float(scores[scores > 0].max()):.3g}, which is above 0; "
             "give it the scores of forced_align as they are, with no exp()"
         )
-
-
-class StreamedAlignment(NamedTuple):
-    path: Tensor
-    """With `scores`, what `forced_align` gives for the utterance."""
-    scores: Tensor
-    spans: TokenSpans
-    cost: Tensor
-    """The CTC cost, over all paths."""

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +13,18 @@ from rnntlab import _losses
 from rnntlab._losses import InputError
 from rnntlab.torch._calling.arguments import as_integers, as_scores, as_whole, for_alignment
 from rnntlab.torch._calling.path_faults import path_fault
-from rnntlab.torch._forced_align import StreamedAlignment, TokenSpans, as_wildcard
+from rnntlab.torch._forced_align import TokenSpans, as_wildcard
+
+_LARGEST_ID = torch.iinfo(torch.int32).max
+
+
+class StreamedAlignment(NamedTuple):
+    path: Tensor
+    """With `scores`, what `forced_align` gives for the utterance."""
+    scores: Tensor
+    spans: TokenSpans
+    cost: Tensor
+    """The CTC cost, over all paths."""
 
 
 class StreamingAligner:
@@ -38,12 +50,16 @@ class StreamingAligner:
         if labels.dim() != 1:
             raise InputError(f"targets: expected one utterance's, as (L), got shape {tuple(labels.shape)}")
         on_gpu = torch.device(device).type == "cuda"
-        self._labels = labels.clamp(-1, 2**30).tolist()
+        self._labels = labels.tolist()
+        for position, label in enumerate(self._labels):
+            if not 0 <= label <= _LARGEST_ID:
+                raise InputError(f"targets: position {position}: expected a class or the wildcard, got {label}")
         self._check = check
+        self._max_frames = as_whole("max_frames", max_frames)
         self._native = _losses.CtcStream(
             self._labels,
             as_whole("blank", blank),
-            as_whole("max_frames", max_frames),
+            self._max_frames,
             bool(from_logits),
             on_gpu,
             -1 if wildcard is None else as_wildcard(wildcard),
@@ -74,6 +90,8 @@ class StreamingAligner:
         if scores.dim() != 2 or scores.device != self._workspace.device or self._classes not in (0, scores.shape[1]):
             expected = f"(frames, {self._classes or 'V'}) on {self._workspace.device}"
             raise InputError(f"scores: expected shape {expected}, got {tuple(scores.shape)} on {scores.device}")
+        if (frames := self._frames + len(scores)) > self._max_frames:
+            raise InputError(f"scores: this chunk makes {frames} frames, and max_frames is {self._max_frames}")
         if len(scores):
             scores = as_scores(for_alignment(scores), (2,), "(frames, V)")
             # The library reads memory, which for a lazily negated view does not hold the tensor's values.
