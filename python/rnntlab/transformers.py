@@ -10,6 +10,7 @@ from torch import Tensor
 import rnntlab.torch
 from rnntlab._losses import InputError
 from rnntlab.torch._calling.arguments import as_tensor
+from rnntlab.torch._calling.loss import reduce
 from rnntlab.torch._fusing.extension import Extension, extend, is_active, replace
 from rnntlab.torch._fusing.modules import ModuleT, modules_of, start_deferring
 from rnntlab.torch._fusing.tensor import Deferred, computed
@@ -26,7 +27,7 @@ def _reduce(costs: Tensor, target_lengths: Tensor, reduction: str) -> Tensor:
         return costs.sum() / as_tensor(target_lengths).to(costs).sum()
     if reduction not in ("mean_batch", "sum", "none"):
         raise InputError(f"reduction: expected 'mean_volume', 'mean_batch', 'mean', 'sum' or 'none', got {reduction!r}")
-    return costs if reduction == "none" else costs.sum() if reduction == "sum" else costs.mean()
+    return reduce(costs, reduction.removesuffix("_batch"))
 
 
 def tdt_loss(

@@ -283,3 +283,16 @@ def test_a_small_adapter_keeps_its_effect_in_16_bits(device, dropout):
         got, wanted = effect(joiner), effect(exact)
     assert (got - wanted).norm() < 0.05 * wanted.norm()
     assert count_fused_losses(joiner) == (0 if dropout else 2)
+
+
+@pytest.mark.parametrize("combine", [torch.mul, lambda *states: sum(torch.broadcast_tensors(*states))])
+def test_a_module_that_defers_nothing_gets_the_warning_too(combine):
+    class Other(Linear):
+        def forward(self, encoder, predictor):
+            return super().forward(combine(encoder[:, :, None], predictor[:, None]).tanh()), None
+
+    joiner = defer_logits(Other(4, 5))
+    logits, _ = joiner(torch.randn(2, 6, 4), torch.randn(2, 3, 4))
+    with pytest.warns(UserWarning, match="the joiner is not fused with its loss, because of a module that is not"):
+        rnnt_loss(logits, [[1, 2], [3, 1]], [6, 5], [2, 1], blank=0)
+    assert count_fused_losses(joiner) == 0

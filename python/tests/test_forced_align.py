@@ -29,8 +29,8 @@ def test_paths_scores_and_spans_equal_torchaudios(device):
         assert spans.confidences[n, :count].tolist() == pytest.approx([own.score for own in wanted], rel=1e-5)
     assert path.dtype == labels.dtype and path[2].tolist() == [0] * 5 + [-1] * 7 and scores[2, 5:].isnan().all()
     assert spans.ends[2].tolist() == [-1] * 4 and spans.confidences[0, 3].isnan()
-    released = align(log_probs.transpose(0, 1), *batch[1:], op="ctc", from_logits=False)
-    assert len(released) == 2 and torch.equal(released.frames.long(), spans.starts)
+    aligned = align(log_probs.transpose(0, 1), *batch[1:], op="ctc", from_logits=False)
+    assert len(aligned) == 2 and torch.equal(aligned.frames.long(), spans.starts)
 
 
 def test_lengths_may_be_left_out_and_logits_given(device):
@@ -142,8 +142,22 @@ def test_a_stream_refuses_a_bad_chunk_and_goes_on():
     aligner.accept(torch.zeros(2, 3))
     with pytest.raises(ValueError, match=r"scores: expected shape \(frames, 3\)"):
         aligner.accept(torch.zeros(1, 4))
-    with pytest.raises(ValueError, match="expected 0 to 4, got 5"):
+    with pytest.raises(ValueError, match="makes 5 frames, and max_frames is 4"):
         aligner.accept(torch.zeros(3, 3))
     assert aligner.finish().path.tolist() == [1, 2]
     with pytest.raises(ValueError, match=r"labels\[0\]: expected an id other than the blank"):
         StreamingAligner([0], max_frames=4)
+
+
+@pytest.mark.parametrize(
+    ("call", "hint"),
+    [
+        (lambda scores: forced_align(scores, [[1], [2]]), "is it transposed"),
+        (lambda scores: align(scores, [[1], [2]], [5, 5], [1, 1]), 'pass op="ctc"'),
+        (lambda scores: forced_align(scores.transpose(0, 1), [[1, 2], [2]]), "padded to one length"),
+        (lambda scores: align(scores[None], [[1, 2]], [5], [2], blank=0), "labels plus one"),
+    ],
+)
+def test_a_natural_mistake_is_named(call, hint):
+    with pytest.raises(ValueError, match=hint):
+        call(torch.randn(5, 2, 3).log_softmax(-1))

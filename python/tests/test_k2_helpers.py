@@ -11,6 +11,11 @@ from rnntlab import k2
 ROWS = [[1, 2], [], [3, 4, 5]]
 
 
+def test_a_ragged_tensor_rounds_nothing_on_the_way():
+    assert k2.RaggedTensor([[0.1, 1e-60, 1e60]], dtype=torch.float64).tolist() == [[0.1, 1e-60, 1e60]]
+    assert k2.RaggedTensor([[1], []], dtype=torch.int64).pad("constant", 2**62 + 1).tolist() == [[1], [2**62 + 1]]
+
+
 def test_a_ragged_tensor_pads_and_describes_its_rows(device):
     ragged = k2.RaggedTensor(ROWS).to(device)
     assert (ragged.dtype, ragged.device.type, ragged.num_axes, ragged.dim0) == (torch.int32, device, 2, 3)
@@ -77,4 +82,4 @@ sys.modules["warprnnt_pytorch"] = types.ModuleType("warprnnt_pytorch")
 with pytest.raises(ImportError, match="already been imported"):
     rnntlab.warprnnt_pytorch.install()
 """
-    subprocess.run([sys.executable, "-c", f"import sys; sys.path[:] = {sys.path}{program}"], check=True)
+    subprocess.run([sys.executable, "-c", f"import sys{program}"], check=True)

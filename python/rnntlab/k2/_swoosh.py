@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rnntlab._losses import InputError
+from rnntlab.torch._calling.arguments import as_fraction
 
 _SLOPE = 0.08
 
@@ -44,8 +44,7 @@ class _Activate(torch.autograd.Function):
 
 
 def _with_dropout(swoosh: _Swoosh, x: Tensor, dropout_prob: float) -> Tensor:
-    if not 0 <= dropout_prob < 1:
-        raise InputError(f"dropout_prob: expected at least 0 and less than 1, got {dropout_prob}")
+    dropout_prob = as_fraction("dropout_prob", dropout_prob)
     return torch.nn.functional.dropout(_Activate.apply(x, swoosh), dropout_prob)  # type: ignore[no-untyped-call]
 
 

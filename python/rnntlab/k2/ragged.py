@@ -69,7 +69,8 @@ class RaggedTensor:
         if isinstance(data, Tensor) and data.dim() == 2:
             lengths, values = [data.shape[1]] * data.shape[0], data.reshape(-1)
         elif isinstance(data, list | tuple) and all(isinstance(row, list | tuple) for row in data):
-            lengths, values = [len(row) for row in data], torch.tensor([value for row in data for value in row])
+            lengths = [len(row) for row in data]
+            values = torch.tensor([value for row in data for value in row], dtype=dtype)
             is_whole = not (values.is_floating_point() and values.numel())
             dtype = dtype or (torch.int32 if is_whole else torch.float32)
         else:
@@ -118,7 +119,7 @@ class RaggedTensor:
             columns = columns.minimum(lengths - 1).clamp(min=0)
         # The padding is put after the last value.
         places = torch.where(columns < lengths, lengths.cumsum(0) - lengths + columns, self.numel())
-        return torch.nn.functional.pad(self.values, (0, 1), value=padding_value)[places.to(self.device)]
+        return torch.cat([self.values, self.values.new_full((1,), padding_value)])[places.to(self.device)]
 
     def __repr__(self) -> str:
         return f"RaggedTensor({self.tolist()}, dtype={self.dtype}, device='{self.device}')"

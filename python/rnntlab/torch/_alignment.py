@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rnntlab._losses import InputError
-from rnntlab.torch._calling.arguments import Labels, Lengths, as_tensor, for_alignment
+from rnntlab.torch._calling.arguments import Labels, Lengths, as_padded_labels, as_tensor, for_alignment
 from rnntlab.torch._ops import ctc, rnnt
 
 
@@ -39,6 +39,8 @@ def align(
     A transducer needs its `blank`, since the losses differ in their defaults. CTC's is class 0. With `check`, an
     utterance that has no path raises an error.
     """
+    if op == "rnnt" and scores.dim() == 3:
+        raise InputError('scores: a transducer\'s are (N, T, U, V); for the (T, N, V) of CTC, pass op="ctc"')
     if blank is None and op == "rnnt":
         raise InputError("blank: give align the blank that you trained with; rnnt_loss's default is -1, the last class")
     targets = as_tensor(targets)
@@ -69,6 +71,5 @@ def align(
         frames = torch.nn.functional.pad(frames, (0, 1), value=-1)  # For labels that no length accounts for.
         frames = frames[owners, (positions - (counts.cumsum(0) - counts)[owners]).clamp(0, frames.shape[1] - 1)]
     elif frames.shape != targets.shape:
-        spare = frames.new_full((len(frames), targets.shape[1]), -1)
-        frames = torch.cat([frames, spare], 1)[:, : targets.shape[1]]
+        frames = as_padded_labels(frames, *targets.shape)
     return Alignment(frames, path_scores)

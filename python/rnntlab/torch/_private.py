@@ -62,6 +62,14 @@ def storage_users(tensor: Tensor) -> int:
     return int(torch._C._storage_Use_Count(storage._cdata))
 
 
+def is_of_python_function(node: object) -> bool:
+    return isinstance(node, torch.autograd.function.BackwardCFunction)
+
+
+def is_of_compiled_graph(node: object) -> bool:
+    return type(node).__name__ == "CompiledFunctionBackward"
+
+
 def saves_an_output(node_kind: type) -> bool:
     return any(name.startswith(("_raw_saved_result", "_raw_saved_output")) for name in dir(node_kind))
 

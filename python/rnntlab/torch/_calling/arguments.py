@@ -14,7 +14,8 @@ from rnntlab.torch._calling.tracing import is_traced
 Lengths = Tensor | Sequence[int] | int
 Labels = Tensor | Sequence[int] | Sequence[Sequence[int]]
 
-_SCORE_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+KERNEL_TYPES = (torch.float32, torch.float16, torch.bfloat16)
+_SCORE_TYPES = (*KERNEL_TYPES, torch.float64)
 _INDEX_TYPES = (torch.int32, torch.int64)
 
 
@@ -47,7 +48,12 @@ def common_type(first: Tensor, second: Tensor) -> torch.dtype:
 
 
 def as_tensor(values: Labels | Lengths | Sequence[float]) -> Tensor:
-    return values if isinstance(values, Tensor) else torch.tensor(values)
+    if isinstance(values, Tensor):
+        return values
+    try:
+        return torch.tensor(values)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"expected a tensor, or lists of numbers that are padded to one length: {error}") from error
 
 
 def as_integers(values: Labels | Lengths, name: str, scores: Tensor) -> Tensor:
@@ -79,6 +85,17 @@ def as_padded_labels(labels: Tensor, utterances: int, width: int) -> Tensor:
     return torch.nn.functional.pad(labels, (0, width - labels.shape[1]), value=-1)
 
 
+def padded_transcripts(
+    labels: Labels, frame_lengths: Lengths, label_lengths: Lengths, scores: Tensor, width: int
+) -> dict[str, Tensor]:
+    """The first axis of `scores` is N."""
+    return {
+        "labels": as_padded_labels(as_integers(labels, "labels", scores), scores.shape[0], width),
+        "frame_lengths": as_lengths(frame_lengths, "frame lengths", scores, scores.shape[0]),
+        "label_lengths": as_lengths(label_lengths, "label lengths", scores, scores.shape[0]),
+    }
+
+
 def as_whole(name: str, value: int) -> int:
     if isinstance(value, (int, torch.SymInt)):
         return value
@@ -103,6 +120,12 @@ def as_fastemit(fastemit_lambda: float) -> float:
     if not 0 <= fastemit_lambda < math.inf:
         raise InputError(f"fastemit_lambda: expected a finite number, 0 or more, got {fastemit_lambda}")
     return float(fastemit_lambda)
+
+
+def as_fraction(name: str, value: float) -> float:
+    if not 0 <= value < 1:
+        raise InputError(f"{name}: expected at least 0 and less than 1, got {value}")
+    return float(value)
 
 
 def as_clamp(clamp: float) -> float:

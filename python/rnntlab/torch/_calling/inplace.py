@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from rnntlab.torch._private import base_of, saves_an_output, storage_users
+from rnntlab.torch._private import base_of, is_of_compiled_graph, is_of_python_function, saves_an_output, storage_users
 
 
 def may_be_overwritten(tensor: Tensor) -> bool:
@@ -27,8 +27,8 @@ _LONE_USERS = storage_users(torch.empty(1, device="cpu"))
 
 def _may_keep_its_output(node: object) -> bool:
     # A user's Function can keep anything on its context. That of torch.compile keeps only what it has saved.
-    if isinstance(node, torch.autograd.function.BackwardCFunction):
-        return type(node).__name__ != "CompiledFunctionBackward"
+    if is_of_python_function(node):
+        return not is_of_compiled_graph(node)
     return _saves_an_output(type(node))  # type: ignore[arg-type]
 
 

@@ -88,6 +88,8 @@ def utterances(batch: Batch, sizes: dict[str, int], fewest_frames: int) -> Itera
             fault = f"utterance {n} has {frames} frames; the scores allow {fewest_frames} to {most_frames}"
         elif not 0 <= count <= most_labels:
             fault = f"utterance {n} has {count} labels; the tensors allow 0 to {most_labels}"
+            if count == most_labels + 1 and batch.tensors["labels"].dim() == 2 and fewest_frames > 0:
+                fault += ". A transducer's U must be at least its labels plus one"
         elif packed and (end_cell > sizes["packed_cells"] or end_label > sizes["packed_labels"]):
             fault = _total_fault(sizes, *_totals(lengths)) or f"utterance {n} ends past the tensors"
         else:

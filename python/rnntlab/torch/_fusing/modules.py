@@ -13,7 +13,7 @@ from rnntlab.torch._calling.tracing import is_traced
 from rnntlab.torch._fusing import frame_rules, rules
 from rnntlab.torch._fusing.extension import Extension, extend, replace, undo
 from rnntlab.torch._fusing.family import Family
-from rnntlab.torch._fusing.report import Report, forget_notice, is_any_module_deferring
+from rnntlab.torch._fusing.report import Report, forget_notice, is_any_module_deferring, note_if_never_deferred
 from rnntlab.torch._fusing.tensor import Deferred, defer
 from rnntlab.torch._private import is_in_forward_mode
 
@@ -98,7 +98,10 @@ def _is_a_decoding_step(arguments: tuple[Any, ...]) -> bool:
 def _watched(module: Any, is_head: bool, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     report = vars(module)[_REPORT]
     with _WatchForTheHead(report, _classes_of(module)) if is_head else _WatchForTheSum(report):
-        return function(*args, **kwargs)
+        output = function(*args, **kwargs)
+    if torch.is_grad_enabled() and not _private.is_transformed():
+        note_if_never_deferred(report, output)
+    return output
 
 
 def report_of(module: object) -> Report | None:

@@ -75,6 +75,16 @@ def forget_notice() -> None:
     _latest.notice = None
 
 
+def note_if_never_deferred(report: Report, output: object) -> None:
+    """Leaves a notice if a deferring module has returned a joiner's real logits, and no notice yet says why."""
+    logits = output[0] if isinstance(output, tuple) and output else getattr(output, "logits", output)
+    if type(logits) is not Tensor or logits.dim() != 4:
+        return
+    if _latest.notice is None or _latest.notice.cells != _cells_of(logits.shape):
+        cause = "a module that is not itself a joiner that adds an (N, T, 1, H) tensor to an (N, 1, U, H) one"
+        Notice(report, cause, logits.shape)
+
+
 def give_notice_for(scores: Tensor) -> None:
     """A loss has been handed real scores. If they have the cells of the last tensor computed, they came from it."""
     notice = _latest.notice

@@ -17,13 +17,13 @@ from torch import Tensor
 
 from rnntlab import _losses
 from rnntlab.torch import _private
+from rnntlab.torch._calling.arguments import KERNEL_TYPES
 from rnntlab.torch._fusing.form import Dropout, Form, Frames, Head, Ranges, coarser_type
 from rnntlab.torch._fusing.recipe import Recipe, autocast_to, autocast_type
 from rnntlab.torch._ops import joiner
 
 Rule = Callable[..., Recipe[Any] | None]
 
-_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _ALL = slice(None)
 
 
@@ -33,7 +33,7 @@ def can_be_kept(tensor: object, axes: int, beside: Tensor | None = None) -> Type
         isinstance(tensor, Tensor)
         and _losses.are_plain((tensor,))
         and tensor.dim() == axes
-        and tensor.dtype in _TYPES
+        and tensor.dtype in KERNEL_TYPES
         and tensor.numel() > 0
         and (beside is None or tensor.device == beside.device)
     )
@@ -218,7 +218,7 @@ def _empty_like(x: Recipe[Any]) -> Tensor:
 
 def _log_softmax(x: Recipe[Any], dim: int, dtype: torch.dtype | None = None) -> Recipe[Any] | None:
     axis = x.form.class_axis
-    if x.form.head is None or dim not in (axis, axis - len(x.shape)) or dtype not in (None, *_TYPES):
+    if x.form.head is None or dim not in (axis, axis - len(x.shape)) or dtype not in (None, *KERNEL_TYPES):
         return None
     return Recipe(x.form.normalised(), _empty_like(x).log_softmax(-1, dtype).dtype, Tensor.log_softmax, x, axis, dtype)
 
@@ -236,7 +236,7 @@ def _cast(dtype: torch.dtype, x: Recipe[Any]) -> Recipe[Any] | None:
     """The form stays as it is, and so leaves out the rounding."""
     if dtype == x.dtype:
         return x
-    return Recipe(x.form, dtype, Tensor.to, x, dtype) if dtype in _TYPES else None
+    return Recipe(x.form, dtype, Tensor.to, x, dtype) if dtype in KERNEL_TYPES else None
 
 
 def _to(x: Recipe[Any], *arguments: Any, **keywords: Any) -> Recipe[Any] | None:

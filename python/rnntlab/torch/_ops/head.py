@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rnntlab._losses import InputError
-from rnntlab.torch._calling.arguments import as_type, require_within_limits
+from rnntlab.torch._calling.arguments import KERNEL_TYPES, as_type, require_within_limits
 
 
 def allows_tf32() -> bool:
@@ -57,7 +57,7 @@ def in_one_type(
     if wanted is not None:
         dtype = wanted
         weight = weight if weight.dtype in (torch.float32, torch.float64) else as_type(weight, dtype)
-    if dtype not in (torch.float32, torch.float16, torch.bfloat16):
+    if dtype not in KERNEL_TYPES:
         raise InputError(f"{' and '.join(states)}: expected float32, float16 or bfloat16, got {dtype}")
     if weight.dtype not in (dtype, torch.float32):
         raise InputError(f"weight: expected float32, or {dtype} as the states are, got {weight.dtype}")

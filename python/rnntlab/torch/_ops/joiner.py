@@ -9,11 +9,10 @@ from rnntlab._losses import InputError
 from rnntlab.torch._calling.arguments import (
     Lengths,
     as_blank,
-    as_integers,
-    as_lengths,
-    as_padded_labels,
+    as_fraction,
     as_ranges,
     common_type,
+    padded_transcripts,
 )
 from rnntlab.torch._calling.calls import Calls
 from rnntlab.torch._calling.description import Batch, Description
@@ -27,12 +26,6 @@ loss = Loss(
     Calls(Description.of("joiner"), settings=head.settings),
     variant={"topology": "modified"},
 )
-
-
-def _as_fraction(name: str, value: float) -> float:
-    if not 0 <= value < 1:
-        raise InputError(f"{name}: expected at least 0 and less than 1, got {value}")
-    return float(value)
 
 
 def draw_seed(device: torch.device) -> Tensor:
@@ -70,15 +63,13 @@ def batch_of(
         raise InputError(
             f"weight: expected rows for the tokens and then {classes - tokens} durations, got {classes} rows"
         )
-    options.update(blank=as_blank(blank, tokens), activation=activation, dropout=_as_fraction("dropout", dropout))
+    options.update(blank=as_blank(blank, tokens), activation=activation, dropout=as_fraction("dropout", dropout))
     if tolerance is not None:
-        options["tolerance"] = _as_fraction("tolerance", tolerance)
+        options["tolerance"] = as_fraction("tolerance", tolerance)
 
     states = {"encoder": encoder, "predictor": predictor}
     tensors = head.in_one_type(states, common_type(encoder, predictor), weight, bias, dtype)
-    tensors["labels"] = as_padded_labels(as_integers(labels, "labels", encoder), utterances, predictor.shape[1] - 1)
-    tensors["frame_lengths"] = as_lengths(frame_lengths, "frame lengths", encoder, utterances)
-    tensors["label_lengths"] = as_lengths(label_lengths, "label lengths", encoder, utterances)
+    tensors.update(padded_transcripts(labels, frame_lengths, label_lengths, encoder, predictor.shape[1] - 1))
     if seed is None:
         seed = draw_seed(device) if dropout > 0 else encoder.new_empty(1, dtype=torch.int64)
     tensors["seed"] = seed

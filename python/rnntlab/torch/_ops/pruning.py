@@ -72,6 +72,7 @@ def _empty_ranges(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor
 
 
 def _choose(blanks: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, width: int, topology: str) -> Tensor:
+    # The occupancies are read with any strides, and the lengths must be contiguous.
     call = _losses.Call("ranges", {"R": width, "topology": topology}, Tensor.is_floating_point)
     _costs, ranges, _workspace = call.run(_losses.Pass.COSTS, (blanks, labels, frames, counts), False, 0)
     return ranges

@@ -13,12 +13,10 @@ from rnntlab.torch._calling.arguments import (
     as_blank,
     as_durations,
     as_input,
-    as_integers,
-    as_lengths,
-    as_padded_labels,
     as_scores,
     as_type,
     common_type,
+    padded_transcripts,
 )
 from rnntlab.torch._calling.calls import Calls
 from rnntlab.torch._calling.description import Batch, Description
@@ -97,9 +95,7 @@ def batch_of(
     utterances, frames, columns, _ = scores.shape
     tensors = {
         "scores": scores,
-        "labels": as_padded_labels(as_integers(labels, "labels", scores), utterances, columns - 1),
-        "frame_lengths": as_lengths(frame_lengths, "frame lengths", scores, utterances),
-        "label_lengths": as_lengths(label_lengths, "label lengths", scores, utterances),
+        **padded_transcripts(labels, frame_lengths, label_lengths, scores, columns - 1),
         "duration_scores": scores.new_empty(utterances, frames, columns, 0)
         if duration_scores is None
         else duration_scores,
