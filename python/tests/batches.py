@@ -3,6 +3,8 @@
 import torch
 from rnntlab.torch import rnnt_loss
 
+TOPOLOGIES = ["regular", "modified", "constrained"]
+
 
 def integers(values, device):
     return torch.tensor(values, dtype=torch.int32, device=device)
@@ -42,22 +44,27 @@ def packed(scores, frame_lengths, label_lengths):
     return torch.cat([own[:frames, : count + 1].flatten(0, 1) for own, frames, count in lengths])
 
 
+def results_of(loss, floats, *rest, **options):
+    """The loss, and its gradient in each of `floats` that has one, under uneven weights."""
+    value = loss(*floats, *rest, **options)
+    weights = torch.linspace(-1, 2, value.numel(), device=value.device).reshape(value.shape).to(value)
+    leaves = [own for own in floats if own is not None and own.requires_grad]
+    return value.detach(), *torch.autograd.grad(value, leaves, weights)
+
+
 def with_gradient(loss, scores, *arguments, **options):
-    scores = scores.detach().requires_grad_()
-    value = loss(scores, *arguments, **options)
-    weights = torch.linspace(-1, 2, value.numel(), device=value.device).reshape(value.shape)
-    return value.detach(), torch.autograd.grad(value, scores, weights.to(value))[0]
+    return results_of(loss, [scores.detach().requires_grad_()], *arguments, **options)
 
 
 def assert_close(got, wanted, tolerance=2e-5):
     torch.testing.assert_close(got, wanted, atol=tolerance, rtol=tolerance, check_dtype=False, check_device=False)
 
 
-def transducer_batch(device, classes=7, frames=9):
+def transducer_batch(device, classes=7):
     """Every utterance has a path on every lattice. The labels are 1 to 3, which leaves other classes free."""
-    logits = torch.randn(3, frames, 5, classes, device=device)
+    logits = torch.randn(3, 9, 5, classes, device=device)
     labels = torch.randint(1, 4, (3, 4), dtype=torch.int32, device=device)
-    return logits, labels, integers([frames, 6, 7], device), integers([2, 4, 1], device)
+    return logits, labels, integers([9, 6, 7], device), integers([2, 4, 1], device)
 
 
 def boundary_of(frame_lengths, label_lengths):

@@ -24,14 +24,13 @@ def gpu():
 def fresh_start(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+    # A relative path would mean nothing to a process that starts in the new folder.
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
 
 
 @pytest.fixture
 def command():
     def run(*arguments):
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-        return subprocess.run(
-            [sys.executable, "-m", "rnntlab", *arguments], capture_output=True, text=True, env=environment
-        )
+        return subprocess.run([sys.executable, "-m", "rnntlab", *arguments], capture_output=True, text=True)
 
     return run

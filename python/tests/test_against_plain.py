@@ -1,19 +1,17 @@
 """Seeded random batches, options, types and extreme values: each loss against plain float64 PyTorch."""
 
 import math
-import os
 import random
 
 import plain
 import pytest
 import torch
-from batches import boundary_of, concatenated, in_ranges, packed, ranges_of
+from batches import TOPOLOGIES, boundary_of, concatenated, in_ranges, packed, ranges_of
 from rnntlab import k2
 from rnntlab.torch import StreamingAligner, ctc_loss, joiner_loss, rnnt_loss, tdt_loss
 from rnntlab.torch._ops.joiner import ACTIVATIONS
 
 ROUNDING = {torch.float64: 1e-9, torch.float32: 3e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
-TOPOLOGIES = ["regular", "modified", "constrained"]
 
 
 class Case:
@@ -64,7 +62,7 @@ class Case:
             torch.testing.assert_close(got, exact, rtol=0, atol=bound)
 
 
-@pytest.fixture(params=range(int(os.environ.get("RNNTLAB_TEST_SEEDS", 60))))
+@pytest.fixture(params=range(60))
 def seed(request):
     return request.param
 

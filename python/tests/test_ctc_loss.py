@@ -3,7 +3,7 @@ import torch
 import torchaudio
 from batches import assert_close, concatenated, ctc_batch, with_gradient
 from rnntlab.torch import CTCLoss, align, ctc_loss
-from test_rnnt_loss import defaults
+from signatures import defaults
 
 
 def through_log_softmax(loss):

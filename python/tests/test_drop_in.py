@@ -41,7 +41,7 @@ def test_float64_passes_gradcheck_and_hooks_get_tensors(device):
         scores.register_hook(seen.append)
         assert loss(scores).dtype == torch.float64
         assert torch.autograd.gradcheck(loss, scores, fast_mode=True, atol=1e-8, rtol=1e-6)
-        assert all(gradient is not None for gradient in seen)
+        assert seen and all(gradient is not None for gradient in seen)
 
 
 def test_float64_ctc_agrees_with_pytorch_to_its_last_digits():
@@ -122,5 +122,5 @@ assert list(loader) == [cost]
 
 @pytest.mark.parametrize("first", ["rnntlab", "torch"])
 def test_runs_in_a_forked_worker_whichever_is_imported_first(first):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "2"}
+    environment = {**os.environ, "OMP_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", IN_A_WORKER.format(first=first)], env=environment, check=True)

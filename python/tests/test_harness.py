@@ -10,6 +10,7 @@ import pytest
 import rnntlab
 import torch
 from rnntlab import adapters
+from slipped_losses import ignores_weights
 
 SMALL = {"T": [3, 8], "U": 3, "lengths": "ragged"}
 
@@ -56,19 +57,10 @@ def test_costs_may_come_in_the_type_of_the_scores(device, grade, factor, dtype, 
 
 
 def test_finds_a_backward_that_ignores_its_weights(device):
-    class Unweighted(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, costs):
-            return costs.clone()
-
-        @staticmethod
-        def backward(ctx, weights):
-            return torch.ones_like(weights)
-
     def unweighted(*tensors, **options):
-        return Unweighted.apply(adapters.rnntlab_rnnt(*tensors, **options))
+        return ignores_weights(None)(adapters.rnntlab_rnnt(*tensors, **options))
 
-    result = rnntlab.verify(unweighted, device=device, **SMALL)
+    result = rnntlab.verify(unweighted, device=device, shrink_seconds=1e6, **SMALL)
     (finding,) = result.findings
     assert not result.ok
     assert (finding.check, finding.cases, finding.shape) == ("gradient", 2, "N=1 T=2 U=2 V=2")
@@ -93,7 +85,7 @@ def test_a_fault_past_a_grids_limit_is_not_hidden_by_one_that_looks_like_it(smal
         wrong = not small < len(scores) <= 65535
         return adapters.rnntlab_rnnt(scores, *tensors, **options) + wrong
 
-    result = rnntlab.verify(loss, N=[2, 65540], T=1, U=1, V=2)
+    result = rnntlab.verify(loss, N=[2, 65540], T=1, U=1, V=2, shrink_seconds=1e6)
     assert [finding.shape for finding in result.findings] == shapes
     result.save("report.md")
     assert Path("report.md").read_text().count("input: loss fails") == len(shapes)
@@ -159,7 +151,7 @@ def test_a_declared_option_is_passed_and_checked(option, case):
 
     assert f"does not take {option}" in str(rnntlab.verify(passing_on, **case))
     assert rnntlab.verify(rnntlab.declare(**{option: True})(passing_on), **case).ok
-    assert rnntlab.verify(ignoring, **case).findings
+    assert {finding.check for finding in rnntlab.verify(ignoring, **case).findings} - {"runs"}
 
 
 def test_declared_forms_of_input_reach_the_loss():
@@ -310,3 +302,11 @@ def test_an_installation_without_the_harness_says_what_it_lacks(monkeypatch, cap
         rnntlab.verify(adapters.rnntlab_rnnt, device="cpu")
     assert importlib.import_module("rnntlab.__main__").main() == 2
     assert "its losses alone" in capsys.readouterr().err
+
+
+def test_a_loss_from_log_probs_passes_a_suite_that_has_cases_for_logits_alone():
+    @rnntlab.declare(op="rnnt", input="log-probs")
+    def mine(*tensors, **options):
+        return adapters.rnntlab_rnnt(*tensors, fused_log_softmax=False, **options)
+
+    assert rnntlab.verify(mine, suite="smoke")

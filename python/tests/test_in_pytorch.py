@@ -5,6 +5,7 @@ import torch
 from batches import assert_close, concatenated, ctc_batch, packed, rnnt_batch, with_gradient
 from rnntlab.torch import ctc_loss, rnnt_loss
 from rnntlab.torch._ops import ctc, rnnt
+from two_processes import run_on_two_processes
 
 
 def both_losses(logits, *rest, check=False):
@@ -101,20 +102,15 @@ def model_and_batch(rank):
     return model, rnnt_batch("cpu")
 
 
-def distributed_step(rank, folder):
-    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+def distributed_step(rank):
+    wanted = 0
+    for model, (features, *rest) in map(model_and_batch, (0, 1)):
+        wanted += torch.autograd.grad(both_losses(model(features), *rest), model.weight)[0] / 2
     model, (features, *rest) = model_and_batch(rank)
     wrapped = torch.nn.parallel.DistributedDataParallel(model)
     both_losses(wrapped(features), *rest).backward()
-    torch.save(model.weight.grad, f"{folder}/{rank}.pt")
-    torch.distributed.destroy_process_group()
+    assert_close(model.weight.grad, wanted)
 
 
-def test_distributed_data_parallel_averages_two_processes(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(distributed_step, (tmp_path,), nprocs=2)
-    wanted = 0
-    for rank in (0, 1):
-        model, (features, *rest) = model_and_batch(rank)
-        wanted += torch.autograd.grad(both_losses(model(features), *rest), model.weight)[0] / 2
-    assert_close([torch.load(f"{rank}.pt") for rank in (0, 1)], [wanted, wanted])
+def test_distributed_data_parallel_averages_two_processes(tmp_path):
+    run_on_two_processes(distributed_step, tmp_path)

@@ -3,17 +3,15 @@
 import pytest
 import rnntlab
 import rnntlab.torch
-import torch
+from batches import unfused_loss
 
 CASES = {"N": 2, "T": 8, "U": 4, "H": 12, "V": 7, "lengths": "ragged", "shrink_seconds": 0}
 declare = rnntlab.declare(op="joiner", dtypes=("f32", "f16", "bf16"), options=("activation",))
 
 
 @declare
-def unfused(encoder, predictor, weight, bias, labels, frame_lengths, label_lengths, *_, activation, **options):
-    hidden = getattr(torch.nn.functional, activation)(encoder[:, :, None] + predictor[:, None])
-    logits = torch.nn.functional.linear(hidden, weight, bias)
-    return rnntlab.torch.rnnt_loss(logits, labels, frame_lengths, label_lengths, reduction="none", **options)
+def unfused(*tensors, **options):
+    return unfused_loss(*tensors[:7], reduction="none", **options)
 
 
 @declare

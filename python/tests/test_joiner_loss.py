@@ -1,15 +1,23 @@
 import pytest
 import torch
-from batches import assert_close, joiner_batch, unfused_loss
-from rnntlab.torch import JoinerLoss, joiner_loss
+from batches import (
+    assert_close,
+    boundary_of,
+    in_ranges,
+    joiner_batch,
+    ranges_of,
+    results_of,
+    transducer_batch,
+    unfused_loss,
+)
+from rnntlab import k2
+from rnntlab.torch import JoinerLoss, joiner_loss, rnnt_loss, tdt_loss
 from rnntlab.torch._ops import joiner
 
 
 def with_gradients(loss, *batch, **options):
     inputs = [own.detach().requires_grad_() for own in batch[:4]]
-    costs = loss(*inputs, *batch[4:], reduction="none", **{"blank": 0, "activation": "tanh", **options})
-    weights = torch.linspace(-1, 2, len(costs), device=costs.device)
-    return costs.detach(), *torch.autograd.grad(costs, inputs, weights.to(costs))
+    return results_of(loss, inputs, *batch[4:], reduction="none", **{"blank": 0, "activation": "tanh", **options})
 
 
 def in_float64(*batch, **options):
@@ -140,3 +148,38 @@ def test_a_batch_too_large_for_its_hidden_rows_gives_each_utterance_its_own_bits
         return joiner_loss(encoder[part], predictor[part], weight, None, *rest, **options)
 
     assert torch.equal(costs(slice(None)), torch.cat([costs(slice(n, n + 1)) for n in range(utterances)]))
+
+
+@pytest.mark.parametrize("name", ["tdt", "constrained", "ranges"])
+@pytest.mark.parametrize("sharpness", [1, 8])
+def test_the_joiner_gives_what_its_logits_would(device, name, sharpness):
+    encoder, predictor, weight, bias, *_ = joiner_batch(device)
+    _, *rest = transducer_batch(device)
+    floats = [own.requires_grad_() for own in (encoder, predictor, sharpness * weight, bias)]
+    logits = torch.nn.functional.linear(
+        (encoder[:, :, None] + predictor[:, None]).tanh().double(), *(own.double() for own in floats[2:])
+    )
+    ranges = ranges_of(*rest[1:]) if name == "ranges" else None
+    options = {
+        "tdt": {"durations": [2, 0, 1], "sigma": 0.05},
+        "constrained": {"topology": "constrained", "delay_penalty": 0.1},
+    }.get(name, {})
+    if ranges is None:
+        wanted = (tdt_loss if name == "tdt" else rnnt_loss)(logits, *rest, blank=0, **options)
+    else:
+        wanted = k2.rnnt_loss_pruned(in_ranges(logits, ranges), rest[0], ranges, 0, boundary_of(*rest[1:]))
+    counts = torch.zeros(3, device=device)
+    got = JoinerLoss(blank=0, activation="tanh", **options)(*floats, *rest, ranges=ranges, cell_counts=counts)
+    assert_close([got, *torch.autograd.grad(got, floats)], [wanted, *torch.autograd.grad(wanted, floats)], 2e-4)
+    assert ranges is None or counts[1] <= 3 * rest[1].sum() < counts[0]
+
+
+def test_the_joiner_names_a_bad_range(device):
+    *floats, labels, frames, counts = joiner_batch(device)
+    ranges = ranges_of(frames, counts)
+    ranges[2, 1, 2] += 1
+    call = (*floats, labels, frames, counts)
+    with pytest.raises(ValueError, match=r"ranges: utterance 2, frame 1: \[0, 1, 3\] is not consecutive"):
+        joiner_loss(*call, blank=0, activation="relu", ranges=ranges)
+    costs = joiner_loss(*call, blank=0, activation="relu", ranges=ranges, check=False, reduction="none")
+    assert costs.isnan().tolist() == [False, False, True]

@@ -5,12 +5,10 @@ import math
 import pytest
 import rnntlab
 import torch
-from batches import assert_close, boundary_of, in_ranges, ranges_of, transducer_batch, with_gradient
+from batches import TOPOLOGIES, assert_close, boundary_of, in_ranges, ranges_of, transducer_batch, with_gradient
 from rnntlab import k2
 from rnntlab.torch import joiner_loss, rnnt_loss
 from rnntlab.torch._calling import loss as loss_module
-
-LATTICES = ["regular", "modified", "constrained"]
 
 
 def simple_batch(device, scale=1.0):
@@ -57,7 +55,7 @@ def test_the_known_cost_of_a_wide_vocabulary(device):
     )
 
 
-@pytest.mark.parametrize("rnnt_type", LATTICES)
+@pytest.mark.parametrize("rnnt_type", TOPOLOGIES)
 @pytest.mark.parametrize(("scale", "am_only_scale"), [(1, 0), (1, 0.2), (60, 0), (60, 0.2)])
 def test_the_smoothed_loss_agrees_with_its_formula_in_float64(device, rnnt_type, scale, am_only_scale):
     """At a scale of 60, float32 products of the exponentials underflow."""
@@ -69,7 +67,7 @@ def test_the_smoothed_loss_agrees_with_its_formula_in_float64(device, rnnt_type,
     assert bool(got[3][2, 2:].any()) == (am_only_scale > 0), "only the unigram reads the padding"
 
 
-@pytest.mark.parametrize("rnnt_type", LATTICES)
+@pytest.mark.parametrize("rnnt_type", TOPOLOGIES)
 @pytest.mark.parametrize("use_hat_loss", [False, True])
 def test_the_pruned_loss_agrees_with_float64_and_at_full_width_with_the_whole_loss(device, rnnt_type, use_hat_loss):
     logits, labels, frames, counts = transducer_batch(device)
@@ -183,7 +181,7 @@ def test_bad_ranges_are_named_or_harm_only_their_utterance(device, own_range, me
     assert math.isnan(costs[1]) and not gradient[1].any() and torch.equal(costs[::2], wanted[::2])
 
 
-def test_on_a_gpu_the_error_waits_for_the_backward(device, monkeypatch):
+def test_a_deferred_error_waits_for_the_backward(device, monkeypatch):
     monkeypatch.setattr(loss_module, "_is_worth_deferring_for", lambda _: True)
     logits, labels, frames, counts = transducer_batch(device)
     ranges = ranges_of(frames, counts)
@@ -236,7 +234,7 @@ def test_verify_lets_a_smoothed_loss_reach_its_padding_only_as_far_as_k2_does(le
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("rnnt_type", ["regular", "modified", "constrained"])
+@pytest.mark.parametrize("rnnt_type", TOPOLOGIES)
 def test_the_exact_and_pruned_losses_give_the_simple_losss_occupancies(device, dtype, rnnt_type):
     _, labels, frames, counts = transducer_batch(device)
     am, lm = (torch.randn(3, length, 7, device=device, dtype=dtype) for length in (9, 5))

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from batches import assert_close, concatenated, ctc_batch
+from batches import assert_close, concatenated, ctc_batch, results_of
 from rnntlab import _losses
 from rnntlab.torch import LinearCTCLoss, linear_ctc_loss
 from rnntlab.torch._ops import linear_ctc
@@ -20,14 +20,6 @@ def head_batch(device, dtype=torch.float32, hidden_size=5, classes=7, frames=12)
 def plain_loss(hidden, weight, bias, labels, *rest, **options):
     logits = F.linear(hidden.double(), weight.double(), None if bias is None else bias.double())
     return F.ctc_loss(logits.log_softmax(-1), labels.long(), *rest, **options)
-
-
-def results_of(loss, floats, *rest, **options):
-    value = loss(*floats, *rest, **options)
-    weights = torch.linspace(-1, 2, value.numel(), device=value.device).reshape(value.shape).to(value)
-    return value.detach(), *torch.autograd.grad(
-        value, [own for own in floats if own is not None and own.requires_grad], weights
-    )
 
 
 @pytest.mark.parametrize("reduction", ["none", "sum", "mean"])

@@ -1,16 +1,10 @@
-import inspect
-
 import pytest
 import rnntlab.warp_rnnt
 import torch
 import torchaudio
 from batches import assert_close, concatenated, integers, packed, rnnt_batch, with_gradient
 from rnntlab.torch import RNNTLoss, align, rnnt_loss
-
-
-def defaults(function):
-    parameters = inspect.signature(function).parameters.values()
-    return [(own.name, own.default) for own in parameters if own.kind is not own.KEYWORD_ONLY]
+from signatures import defaults
 
 
 def test_has_torchaudios_arguments():

@@ -7,17 +7,13 @@ import rnntlab
 import torch
 from batches import (
     assert_close,
-    boundary_of,
     concatenated,
-    in_ranges,
-    joiner_batch,
     packed,
-    ranges_of,
     transducer_batch,
     with_gradient,
 )
-from rnntlab import adapters, k2
-from rnntlab.torch import JoinerLoss, RNNTLoss, TDTLoss, align, joiner_loss, rnnt_loss, tdt_align, tdt_loss
+from rnntlab import adapters
+from rnntlab.torch import RNNTLoss, TDTLoss, align, rnnt_loss, tdt_align, tdt_loss
 
 TDT = {"blank": -1, "durations": (2, 0, 1), "reduction": "none"}
 VARIANTS = [
@@ -155,41 +151,6 @@ def test_alignment_gives_each_tokens_frame_and_duration(device):
     found = tdt_align(logits, torch.tensor([[0, 1, 9]]), [8], [2], blank=2, durations=[3, 0, 2])
     assert (found.frames.tolist(), found.durations.tolist()) == ([[2, 5, -1]], [[3, 0, -1]])
     assert found.path_scores.item() == pytest.approx(0, abs=1e-5)
-
-
-@pytest.mark.parametrize("name", ["tdt", "constrained", "ranges"])
-@pytest.mark.parametrize("sharpness", [1, 8])
-def test_the_joiner_gives_what_its_logits_would(device, name, sharpness):
-    encoder, predictor, weight, bias, *_ = joiner_batch(device)
-    _, *rest = transducer_batch(device)
-    floats = [own.requires_grad_() for own in (encoder, predictor, sharpness * weight, bias)]
-    logits = torch.nn.functional.linear(
-        (encoder[:, :, None] + predictor[:, None]).tanh().double(), *(own.double() for own in floats[2:])
-    )
-    ranges = ranges_of(*rest[1:]) if name == "ranges" else None
-    options = {
-        "tdt": {"durations": [2, 0, 1], "sigma": 0.05},
-        "constrained": {"topology": "constrained", "delay_penalty": 0.1},
-    }.get(name, {})
-    if ranges is None:
-        wanted = (tdt_loss if name == "tdt" else rnnt_loss)(logits, *rest, blank=0, **options)
-    else:
-        wanted = k2.rnnt_loss_pruned(in_ranges(logits, ranges), rest[0], ranges, 0, boundary_of(*rest[1:]))
-    counts = torch.zeros(3, device=device)
-    got = JoinerLoss(blank=0, activation="tanh", **options)(*floats, *rest, ranges=ranges, cell_counts=counts)
-    assert_close([got, *torch.autograd.grad(got, floats)], [wanted, *torch.autograd.grad(wanted, floats)], 2e-4)
-    assert ranges is None or counts[1] <= 3 * rest[1].sum() < counts[0]
-
-
-def test_the_joiner_names_a_bad_range(device):
-    *floats, labels, frames, counts = joiner_batch(device)
-    ranges = ranges_of(frames, counts)
-    ranges[2, 1, 2] += 1
-    call = (*floats, labels, frames, counts)
-    with pytest.raises(ValueError, match=r"ranges: utterance 2, frame 1: \[0, 1, 3\] is not consecutive"):
-        joiner_loss(*call, blank=0, activation="relu", ranges=ranges)
-    costs = joiner_loss(*call, blank=0, activation="relu", ranges=ranges, check=False, reduction="none")
-    assert costs.isnan().tolist() == [False, False, True]
 
 
 CASES = {"N": 2, "T": 9, "U": 4, "V": 9, "lengths": "speech", "dtype": "f32", "shrink_seconds": 0}

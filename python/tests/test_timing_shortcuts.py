@@ -162,7 +162,7 @@ def test_work_that_a_thread_finishes_later_is_refused():
         return Given.apply(scores, outputs)
 
     try:
-        assert_refused(mine, "cpu", None)
+        assert {finding.check for finding in assert_refused(mine, "cpu", None).findings} - {"runs"}
     finally:
         next_call[0].set()
         for thread in threads:

@@ -66,9 +66,9 @@ def test_wenet_pads_its_labels_with_the_ignored_id(device):
     wanted = torchaudio.functional.rnnt_loss(
         logits.cpu(), rnnt_text.cpu(), frames.cpu(), counts.cpu(), blank=0, reduction="mean"
     )
-    assert_close(rnnt_loss(logits, rnnt_text, frames, counts, blank=0, reduction="mean"), wanted)
+    assert_close(rnnt_loss(logits, text.int(), frames, counts, blank=0, reduction="mean"), wanted)
     boundary = boundary_of(frames, counts)
-    assert_close(k2.rnnt_loss(logits, rnnt_text.long(), 0, boundary, reduction="sum", delay_penalty=0.0) / 3, wanted)
+    assert_close(k2.rnnt_loss(logits, text, 0, boundary, reduction="sum", delay_penalty=0.0) / 3, wanted)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

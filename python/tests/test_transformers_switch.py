@@ -17,9 +17,9 @@ from parakeets import step_of, tiny_ctc_model, tiny_transducer  # noqa: E402
 pytestmark = pytest.mark.filterwarnings("error:rnntlab")
 
 
-def assert_switch_changes_nothing(model, inputs, prepare=lambda own: own, tolerance=2e-3, fused=1):
+def assert_switch_changes_nothing(model, inputs, prepare=lambda own: own, fused=1):
     plain, switched = prepare(copy.deepcopy(model)), use_fused_loss(prepare(copy.deepcopy(model)))
-    assert_close(step_of(switched, inputs), step_of(plain, inputs), tolerance)
+    assert_close(step_of(switched, inputs), step_of(plain, inputs), 2e-3)
     assert count_fused_losses(switched) == fused
     return switched
 

@@ -4,9 +4,11 @@ import copy
 import random
 import warnings
 import wave
+from unittest import mock
 
 import numpy
 import plain
+import rnntlab.k2
 import torch
 from batches import assert_close
 from rnntlab.torch import count_fused_losses
@@ -14,11 +16,11 @@ from rnntlab.torch import count_fused_losses
 TEXTS = ["ab ca", "b", "cab a", "ac b", "bb", "c a"]
 
 
-def seed(value=0):
+def seed():
     """Toolkits draw from all three."""
-    random.seed(value)
-    numpy.random.seed(value)
-    torch.manual_seed(value)
+    random.seed(0)
+    numpy.random.seed(0)
+    torch.manual_seed(0)
 
 
 def step(model, loss_of):
@@ -50,6 +52,10 @@ def plain_pruned_loss(logits, symbols, ranges, termination_symbol, boundary, red
     whole = whole.scatter(2, ranges[..., None].expand_as(logits), logits)
     costs = plain_costs(whole, symbols, boundary[:, 3], boundary[:, 2], termination_symbol, ranges=ranges)
     return getattr(costs, reduction)()
+
+
+def with_plain_pruned_loss(loss_of):
+    return mock.patch.object(rnntlab.k2, "rnnt_loss_pruned", plain_pruned_loss)(loss_of)
 
 
 def write_recordings(folder):

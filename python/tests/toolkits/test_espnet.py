@@ -8,7 +8,7 @@ import rnntlab.warprnnt_pytorch
 import torch
 import yaml
 from batches import assert_close
-from comparing import TEXTS, assert_switch_changes_nothing, plain_costs, plain_pruned_loss, seed, write_recordings
+from comparing import TEXTS, assert_switch_changes_nothing, plain_costs, seed, with_plain_pruned_loss, write_recordings
 from espnet2.tasks.asr import ASRTask
 from espnet2.tasks.asr_transducer import ASRTransducerTask
 from rnntlab.espnet import use_fused_loss
@@ -80,10 +80,10 @@ def test_the_auxiliary_ctc_head_of_a_transducer():
 
 
 def test_the_pruned_loss_needs_no_k2(monkeypatch):
+    @with_plain_pruned_loss
     def plain_loss_of(model):
         with monkeypatch.context() as patch:
             patch.setitem(sys.modules, "k2", rnntlab.k2)
-            patch.setattr(rnntlab.k2, "rnnt_loss_pruned", plain_pruned_loss)
             return loss_of(model)
 
     assert_switch_changes_nothing(

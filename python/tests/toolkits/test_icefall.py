@@ -9,7 +9,7 @@ import sentencepiece
 import torch
 import train as recipe
 from batches import assert_close
-from comparing import TEXTS, assert_switch_changes_nothing, plain_pruned_loss, seed
+from comparing import TEXTS, assert_switch_changes_nothing, seed, with_plain_pruned_loss
 from rnntlab.torch import count_fused_losses, defer_logits
 from two_processes import assert_same_when_distributed, run_on_two_processes
 
@@ -64,7 +64,7 @@ def switch(model):
 
 
 @pytest.mark.parametrize("flags", [{}, CR_CTC])
-def test_the_loss_and_the_gradients_are_those_of_a_plain_pruned_loss(monkeypatch, flags):
+def test_the_loss_and_the_gradients_are_those_of_a_plain_pruned_loss(flags):
     params, model = tiny_recipe(**flags)
     tokenizer = pieces()
 
@@ -72,12 +72,7 @@ def test_the_loss_and_the_gradients_are_those_of_a_plain_pruned_loss(monkeypatch
         augment = recipe.get_spec_augment(params) if flags else None
         return recipe.compute_loss(params, own, tokenizer, batch(), True, augment)[0]
 
-    def plain_loss_of(own):
-        with monkeypatch.context() as patch:
-            patch.setattr(k2, "rnnt_loss_pruned", plain_pruned_loss)
-            return loss_of(own)
-
-    assert_switch_changes_nothing(model, switch, loss_of, plain_loss_of)
+    assert_switch_changes_nothing(model, switch, loss_of, with_plain_pruned_loss(loss_of))
 
 
 def test_swoosh_is_the_recipes_own_formula():

@@ -11,7 +11,7 @@ import torchaudio
 vars(torch.nn.modules.conv).update(Union=typing.Union, Optional=typing.Optional)
 
 from batches import assert_close
-from comparing import assert_switch_changes_nothing, plain_pruned_loss, seed
+from comparing import assert_switch_changes_nothing, seed, with_plain_pruned_loss
 from two_processes import assert_same_when_distributed, run_on_two_processes
 from wenet.models.transducer.joint import TransducerJoint
 from wenet.models.transducer.predictor import RNNPredictor
@@ -63,14 +63,9 @@ def test_the_exact_loss(options):
     assert_switch_changes_nothing(tiny_model(**options), switch, loss_of, as_plain=unswitch)
 
 
-def test_the_pruned_loss_needs_no_k2(monkeypatch):
-    def plain_loss_of(model):
-        with monkeypatch.context() as patch:
-            patch.setattr(rnntlab.k2, "rnnt_loss_pruned", plain_pruned_loss)
-            return loss_of(model)
-
+def test_the_pruned_loss_needs_no_k2():
     assert rnntlab.k2.install() is sys.modules["k2"]
-    assert_switch_changes_nothing(tiny_model(enable_k2=True), switch, loss_of, plain_loss_of)
+    assert_switch_changes_nothing(tiny_model(enable_k2=True), switch, loss_of, with_plain_pruned_loss(loss_of))
 
 
 def test_the_executor_trains_evaluates_and_saves():
