@@ -39,10 +39,12 @@ TEST_P(Aligner, BreaksTiesAsEveryOtherBackendDoes) {
     std::transform(row, row + 8, row, [](float score) { return std::round(score); });
   };
   const harness::Paths own = aligned(backend(), batch);
-  const harness::Paths other = aligned(*api::find_kernel(op() == "rnnt" ? "cpu-dense" : "cpu-" + op()), batch);
+  EXPECT_FALSE(audit_paths(harness::Oracle(batch), own));
+  const std::string other_name = op() == "rnnt" ? "cpu-dense" : "cpu-" + op();
+  if (other_name == GetParam()) return;
+  const harness::Paths other = aligned(*api::find_kernel(other_name), batch);
   EXPECT_EQ(own.frames, other.frames);
   EXPECT_EQ(own.scores, other.scores);
-  EXPECT_FALSE(audit_paths(harness::Oracle(batch), own));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Aligner,

@@ -1,4 +1,4 @@
-// Each operation's reference against its lattice written out as a list of arcs.
+// The references of RNN-T and CTC against their lattices, written out as lists of arcs.
 #include "reference/arcs.hpp"
 
 #include <map>
@@ -89,7 +89,7 @@ void expect_agreement(const harness::Oracle& oracle, std::int64_t n, ArcList lis
   }
 }
 
-TEST(ArcOracle, AgreesWithEachOperationsReference) {
+TEST(ArcOracle, AgreesWithTheReferencesOfRnntAndCtc) {
   for (const auto& [op, arcs_of] : {std::pair{"rnnt", &rnnt_arcs}, {"ctc", &ctc_arcs}}) {
     for (const char* settings : {"lengths=ragged", "lengths=tight labels=repeated", "scores=masked input=log-probs",
                                  "scores=masked blank=last", "scores=no-path input=log-probs"}) {

@@ -80,22 +80,17 @@ INSTANTIATE_TEST_SUITE_P(, TunedBackend, testing::ValuesIn(backend_names([](cons
                          test_name);
 
 /// A backend under another of its layouts, since the harness uses each one's first.
-class Relaid final : public api::Kernel {
+class Relaid final : public WrappedKernel {
  public:
-  Relaid(const api::Kernel& inner, const char* layout) : Kernel(with_layout(inner.info(), layout)), inner_(inner) {}
+  Relaid(const api::Kernel& inner, const char* layout) : WrappedKernel(inner, with_layout(inner.info(), layout)) {}
 
-  std::size_t workspace_bytes(const api::Call& call, api::Pass pass) const override {
-    return inner_.workspace_bytes(call, pass);
-  }
-  void execute(const api::Call& call, api::Pass pass) const override { harness::require(inner_.run(call, pass)); }
+  void execute(const api::Call& call, api::Pass pass) const override { harness::require(inner().run(call, pass)); }
 
  private:
   static api::KernelInfo with_layout(api::KernelInfo info, const char* layout) {
     info.layouts = {layout};
     return info;
   }
-
-  const api::Kernel& inner_;
 };
 
 class OnDevice : public testing::TestWithParam<std::string> {

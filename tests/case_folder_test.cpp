@@ -162,11 +162,10 @@ TEST_F(Folder, AlignWritesFramesShapedLikeTheLabels) {
 }
 
 TEST_F(Folder, AlignGivesTheSameInChunks) {
-  harness::write_case_folder(batch_of("op=ctc N=4 T=70 U=20 lengths=ragged dtype=bf16"), "ctc");
-  ASSERT_EQ(rnntlab("align --case ctc --out whole").status, 0);
-  ASSERT_EQ(rnntlab("align --case ctc --out parts --chunk 9").status, 0);
-  EXPECT_EQ(values_of("parts/frames.npy"), values_of("whole/frames.npy"));
-  EXPECT_EQ(values_of("parts/path_scores.npy"), values_of("whole/path_scores.npy"));
+  harness::write_case_folder(batch_of("op=ctc N=4 T=70 U=20 lengths=ragged labels=repeated dtype=bf16"), "case");
+  expect_same_alignment_in_chunks(9);
+  EXPECT_EQ(harness::NpyArray("whole/path.npy").shape(), (harness::Shape{4, 70}));
+  EXPECT_EQ(harness::NpyArray("whole/ends.npy").shape(), (harness::Shape{4, 19}));
 }
 
 }  // namespace

@@ -42,7 +42,8 @@ TEST_F(NoFrames, OurBackendsPassWithEveryPatternOfScores) {
 }
 
 TEST_F(NoFrames, AWrongKernelIsFoundAndItsCaseIsShrunk) {
-  const std::string verify = "verify --op ctc -N 5 -V 5 --lengths lengths.csv" + load("wrong") + "--backend ";
+  const std::string verify =
+      "verify --shrink-seconds 1e6 --op ctc -N 5 -V 5 --lengths lengths.csv" + load("wrong") + "--backend ";
   EXPECT_TRUE(sweep(verify + "wrong-correct-ctc", 0).findings.empty());
   const harness::Run run = sweep(verify + "wrong-ctc-no-path-costs-zero", 1);
   ASSERT_FALSE(run.findings.empty());
@@ -66,15 +67,7 @@ TEST_F(NoFrames, AFolderGivesCostsAndTheSameAlignmentInChunks) {
   EXPECT_EQ(costs[2], INFINITY);
 
   EXPECT_TRUE(contains(rnntlab("align --case case --out whole").output, "no path, or a score that is not finite: 1)"));
-  ASSERT_EQ(rnntlab("align --case case --out parts --chunk 2").status, 0);
-  for (const char* name : {"frames", "path_scores", "ends", "confidences", "path", "frame_scores"}) {
-    const harness::NpyArray whole(fmt::format("whole/{}.npy", name));
-    const harness::NpyArray parts(fmt::format("parts/{}.npy", name));
-    ASSERT_EQ(parts.shape(), whole.shape()) << name;
-    for (std::int64_t i = 0; i < whole.size(); ++i) {
-      EXPECT_TRUE(parts[i] == whole[i] || (std::isnan(parts[i]) && std::isnan(whole[i]))) << name << " " << i;
-    }
-  }
+  expect_same_alignment_in_chunks(2);
 }
 
 TEST_F(NoFrames, AWholeBatchOfThemCanBeTimed) {
@@ -82,7 +75,7 @@ TEST_F(NoFrames, AWholeBatchOfThemCanBeTimed) {
   EXPECT_EQ(run.results.at(0).timing.diagonals, 1);
 }
 
-TEST_F(NoFrames, ATransducerStillNeedsAFrame) {
+TEST_F(NoFrames, ATransducerNeedsAFrame) {
   batch();  // What was read for CTC must not be reused.
   EXPECT_TRUE(contains(usage_error_of([] { batch_of("op=rnnt N=5 lengths=lengths.csv"); }),
                        "line 2: frames: expected a whole number from 1"));

@@ -52,12 +52,8 @@ TEST_P(RandomCases, PassEveryCheck) {
   SKIP_UNLESS_AVAILABLE(GetParam());
   const api::Kernel& backend = *api::find_kernel(GetParam());
   const int seeds = backend.info().operation->name == "joiner" ? 40 : 150;
-  for (int seed = 0; seed < seeds; ++seed) {
-    const harness::Batch batch = batch_of(random_settings(backend.info(), seed));
-    const harness::Result result = verdict_of(backend, batch);
-    ASSERT_FALSE(is_failure(result.outcome)) << result.failures.front().message << "\nrnntlab verify "
-                                             << case_flags(batch.spec) << " --backend " << GetParam();
-  }
+  for (int seed = 0; seed < seeds; ++seed)
+    ASSERT_TRUE(passes_every_check(backend, random_settings(backend.info(), seed)));
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomCases, testing::ValuesIn(backend_names([](const api::KernelInfo&) { return true; })),

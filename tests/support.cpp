@@ -46,6 +46,14 @@ harness::Batch batch_with_rows(const std::string& settings, std::vector<int> lab
   return batch;
 }
 
+testing::AssertionResult passes_every_check(const api::Kernel& kernel, const std::string& settings) {
+  const harness::Batch batch = batch_of(settings);
+  const harness::Result result = verdict_of(kernel, batch);
+  if (!is_failure(result.outcome)) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << result.failures.front().message << "\nrnntlab verify " << case_flags(batch.spec)
+                                     << " --backend " << kernel.info().name;
+}
+
 testing::AssertionResult contains(const std::string& text, const std::string& part) {
   if (text.find(part) != std::string::npos) return testing::AssertionSuccess() << "'" << part << "' is in:\n" << text;
   return testing::AssertionFailure() << "'" << part << "' is not in:\n" << text;
@@ -101,6 +109,20 @@ harness::Run InFolder::sweep(const std::string& arguments, int expected_status) 
   const Exit exit = rnntlab(arguments + " --out run.json");
   EXPECT_EQ(exit.status, expected_status) << exit.output;
   return harness::read_run("run.json");
+}
+
+void InFolder::expect_same_alignment_in_chunks(int chunk_frames) {
+  ASSERT_EQ(rnntlab("align --case case --out whole").status, 0);
+  ASSERT_EQ(rnntlab(fmt::format("align --case case --out parts --chunk {}", chunk_frames)).status, 0);
+  for (const char* name : {"frames", "path_scores", "ends", "confidences", "path", "frame_scores"}) {
+    const std::string file = fmt::format("/{}.npy", name);
+    const harness::NpyArray whole("whole" + file);
+    const harness::NpyArray parts("parts" + file);
+    ASSERT_EQ(parts.shape(), whole.shape()) << name;
+    for (std::int64_t i = 0; i < whole.size(); ++i) {
+      EXPECT_TRUE(parts[i] == whole[i] || (std::isnan(parts[i]) && std::isnan(whole[i]))) << name << " " << i;
+    }
+  }
 }
 
 std::string InFolder::load(const std::string& name) {

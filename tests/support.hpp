@@ -31,6 +31,26 @@ harness::Batch batch_with_rows(const std::string& settings, std::vector<int> lab
 /// With every check of `verify`.
 harness::Result verdict_of(const api::Kernel& kernel, harness::Batch batch);
 
+/// A failure gives the command that repeats it.
+testing::AssertionResult passes_every_check(const api::Kernel& kernel, const std::string& settings);
+
+/// For a kernel that does something to the calls of one of ours.
+class WrappedKernel : public api::Kernel {
+ public:
+  explicit WrappedKernel(const api::Kernel& inner) : WrappedKernel(inner, inner.info()) {}
+  WrappedKernel(const api::Kernel& inner, api::KernelInfo info) : Kernel(std::move(info)), inner_(inner) {}
+
+  std::size_t workspace_bytes(const api::Call& call, api::Pass pass) const override {
+    return inner_.workspace_bytes(call, pass);
+  }
+
+ protected:
+  const api::Kernel& inner() const { return inner_; }
+
+ private:
+  const api::Kernel& inner_;
+};
+
 /// Writes a .npy file.
 template <class Element>
 void save(const std::string& path, const harness::Shape& shape, const std::vector<Element>& elements) {
@@ -70,6 +90,9 @@ class InFolder : public testing::Test {
 
   /// Runs a verify or a bench, and reads its result file.
   static harness::Run sweep(const std::string& arguments, int expected_status);
+
+  /// Aligns the CTC case in the folder "case", into the folders "whole" and "parts".
+  static void expect_same_alignment_in_chunks(int chunk_frames);
 
   /// "--load NAME=..." for one of the libraries that the tests build.
   static std::string load(const std::string& name);

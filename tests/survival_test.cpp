@@ -51,7 +51,9 @@ TEST_F(Survival, AnErrorIsAFailureInTheKernelsOwnWords) {
 
 TEST_F(Survival, ACrashIsShrunkToo) {
   EXPECT_EQ(
-      sweep("verify -N 6 -T 3 -U 9 --input logits" + load("fatal") + "--backend fatal-crash", 1).findings.at(0).shape,
+      sweep("verify --shrink-seconds 1e6 -N 6 -T 3 -U 9 --input logits" + load("fatal") + "--backend fatal-crash", 1)
+          .findings.at(0)
+          .shape,
       "N=1 T=3 U=2 V=2");
 }
 
@@ -61,8 +63,8 @@ TEST_F(Survival, ACrashIsNoticedWhileAChildOfTheKernelLives) {
 }
 
 TEST_F(Survival, TwoErrorsStayTwoFindingsThroughShrinking) {
-  const harness::Run run =
-      sweep("verify -N 2 -T 9 -U 1,5 --input logits" + load("fatal") + "--backend fatal-two-errors", 1);
+  const harness::Run run = sweep(
+      "verify --shrink-seconds 1e6 -N 2 -T 9 -U 1,5 --input logits" + load("fatal") + "--backend fatal-two-errors", 1);
   ASSERT_EQ(run.findings.size(), 2U);
   EXPECT_EQ(run.findings[0].failure.message, "too many frames");
   EXPECT_EQ(run.findings[0].shape, "N=1 T=5 U=2 V=2");

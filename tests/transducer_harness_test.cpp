@@ -59,14 +59,10 @@ std::string drawn_settings(const std::string& kind, int seed) {
 class RandomTransducers : public testing::TestWithParam<std::string> {};
 
 TEST_P(RandomTransducers, PassEveryCheck) {
-  const api::Kernel& kernel = *api::find_kernel(GetParam());
-  if (const Status here = kernel.availability(); !here.ok()) GTEST_SKIP() << here.message;
-  for (int seed = 0; seed < 60; ++seed) {
-    const harness::Batch batch = batch_of(drawn_settings(harness::split(GetParam(), '-').back(), seed));
-    const harness::Result result = verdict_of(kernel, batch);
-    ASSERT_FALSE(is_failure(result.outcome)) << result.failures.front().message << "\nrnntlab verify "
-                                             << case_flags(batch.spec) << " --backend " << GetParam();
-  }
+  SKIP_UNLESS_AVAILABLE(GetParam());
+  const std::string kind = harness::split(GetParam(), '-').back();
+  for (int seed = 0; seed < 60; ++seed)
+    ASSERT_TRUE(passes_every_check(*api::find_kernel(GetParam()), drawn_settings(kind, seed)));
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomTransducers,
@@ -87,24 +83,18 @@ struct Fault {
 };
 
 /// One of our kernels, with something done to its calls.
-class Tampered final : public api::Kernel {
+class Tampered final : public WrappedKernel {
  public:
-  explicit Tampered(const Fault& fault)
-      : Kernel(api::find_kernel(fault.backend)->info()), right_(*api::find_kernel(fault.backend)), fault_(fault) {}
-
-  std::size_t workspace_bytes(const api::Call& call, api::Pass pass) const override {
-    return right_.workspace_bytes(call, pass);
-  }
+  explicit Tampered(const Fault& fault) : WrappedKernel(*api::find_kernel(fault.backend)), fault_(fault) {}
 
   void execute(const api::Call& given, api::Pass pass) const override {
     api::Call call = given;
     if (fault_.before != nullptr) fault_.before(call, pass);
-    right_.execute(call, pass);
+    inner().execute(call, pass);
     if (fault_.after != nullptr) fault_.after(call, pass);
   }
 
  private:
-  const api::Kernel& right_;
   const Fault& fault_;
 };
 
@@ -249,17 +239,13 @@ TEST_F(TransducerFolders, RangesThatAreNotConsecutiveAreRefusedByName) {
       contains(exit.output, "ranges.npy: utterance 0, frame 0: expected consecutive columns from 0 to 2, got 0, 2"));
 }
 
-TEST_F(TransducerFolders, AlignWritesTheSameSpansWholeAndStreamed) {
-  write_case_folder(batch_of("op=ctc N=3 T=30 U=6 V=5 lengths=ragged labels=repeated"), "case");
-  ASSERT_EQ(rnntlab("align --case case --out whole").status, 0);
-  ASSERT_EQ(rnntlab("align --case case --out streamed --chunk 7").status, 0);
-  for (const std::string name : {"frames", "ends", "confidences", "path", "frame_scores"}) {
-    const harness::NpyArray whole("whole/" + name + ".npy");
-    const harness::NpyArray streamed("streamed/" + name + ".npy");
-    ASSERT_EQ(whole.shape(), (harness::Shape{3, name == "path" || name == "frame_scores" ? 30 : 5}));
-    for (std::int64_t i = 0; i < whole.size(); ++i)
-      EXPECT_EQ(fmt::to_string(streamed[i]), fmt::to_string(whole[i])) << name;
-  }
+TEST_F(TransducerFolders, LossWritesTheRanges) {
+  write_case_folder(batch_of("op=ranges N=2 T=9 U=6 range_width=3"), "case");
+  ASSERT_EQ(rnntlab("loss --case case --out out").status, 0);
+  const harness::NpyArray ranges("out/ranges.npy");
+  ASSERT_EQ(ranges.shape(), (harness::Shape{2, 9, 3}));
+  EXPECT_EQ(ranges[0], 0);
+  EXPECT_EQ(ranges[ranges.size() - 1], 5);
 }
 
 }  // namespace

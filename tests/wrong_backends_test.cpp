@@ -18,13 +18,9 @@ enum BackendSlip : unsigned {
   kAltersScoresForCostsAlone = 1U << 5U,
 };
 
-class SlippedBackend final : public api::Kernel {
+class SlippedBackend final : public WrappedKernel {
  public:
-  explicit SlippedBackend(unsigned slips) : Kernel(inner().info()), slips_(slips) {}
-
-  std::size_t workspace_bytes(const api::Call& call, api::Pass pass) const override {
-    return inner().workspace_bytes(call, pass);
-  }
+  explicit SlippedBackend(unsigned slips) : WrappedKernel(*api::find_kernel("cpu-dense")), slips_(slips) {}
 
   void execute(const api::Call& call, api::Pass pass) const override {
     using enum api::Pass;
@@ -43,7 +39,6 @@ class SlippedBackend final : public api::Kernel {
   }
 
  private:
-  static const api::Kernel& inner() { return *api::find_kernel("cpu-dense"); }
   bool makes(BackendSlip slip) const { return (slips_ & slip) != 0; }
 
   unsigned slips_;

@@ -8,6 +8,8 @@
 #include "api/elements.hpp"
 #include "reference/joiner.hpp"
 #include "rnntlab/plugin_v2.h"
+#include "tests/plugins/kernel_table.hpp"
+#include "tests/plugins/textbook.hpp"
 
 namespace {
 
@@ -54,9 +56,7 @@ constexpr std::array kSlipNames{"right",
 
 using Floats = std::vector<float>;
 
-float log_add(float a, float b) {
-  return std::min(a, b) == -INFINITY ? std::max(a, b) : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
-}
+using rnntlab::tests::log_add;
 
 class Joiner {
  public:
@@ -290,6 +290,5 @@ const rnntlab_plugin_v2* rnntlab_plugin_v2_entry() {
     }
     return all;
   }();
-  static const rnntlab_plugin_v2 plugin{sizeof(plugin), kernels.size(), kernels.data()};
-  return &plugin;
+  return rnntlab::tests::plugin_of(kernels);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "rnntlab/plugin_v2.h"
+#include "tests/plugins/kernel_table.hpp"
 
 namespace {
 
@@ -72,6 +73,5 @@ const rnntlab_plugin_v2* rnntlab_plugin_v2_entry() {
   static const std::array kernels{describe("none", pass_on<RNNTLAB_PASS_FORWARD>),
                                   describe("in-workspace", forward_unless_marked),
                                   describe("by-address", forward_unless_seen)};
-  static const rnntlab_plugin_v2 plugin{sizeof(plugin), kernels.size(), kernels.data()};
-  return &plugin;
+  return rnntlab::tests::plugin_of(kernels);
 }
