@@ -21,6 +21,7 @@ class Batch:
     frame_lengths: Tensor
     label_lengths: Tensor
     activation: str
+    dropout: float = 0.0
 
     @property
     def blank(self) -> int:

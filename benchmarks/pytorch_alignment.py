@@ -64,6 +64,7 @@ def measure(entrant: Callable[[Tensor, Tensor], Tensor], log_probs: Tensor, targ
 
 def main() -> int:
     report = Report("alignment", Path(sys.argv[1]))
+    report.add_empty_step()
     for name, (frames, labels, device) in CASES.items():
         torch.manual_seed(0)
         log_probs = torch.randn(1, frames, CLASSES, device=device).log_softmax(-1)

@@ -8,9 +8,11 @@ A peer that is not installed is left out. docs/performance.md describes the inpu
 import contextlib
 import importlib
 import multiprocessing
+import random
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -19,7 +21,7 @@ import torch
 from joiner_batches import DEVICE, GRADIENTS, Batch, Inputs, activate_in_place, trained, untrained
 from rnntlab.torch import joiner_loss, rnnt_loss
 from torch import Tensor
-from torch.nn.functional import linear, pad
+from torch.nn.functional import dropout, linear, pad
 from wall_clock import Record, Report, parse_arguments, timing_of
 
 CASES_WITH_ERRORS = ("icefall", "parakeet")
@@ -36,12 +38,22 @@ def wide_lengths(inputs: Inputs) -> list[tuple[int, int]]:
     return [((frames + 1) // 2, labels // 2) for frames, labels in inputs.first_lengths(32)]
 
 
+def flash_case(frames: tuple[int, int], labels: tuple[int, int]) -> Batch:
+    """The settings of Flash RNN-T's own benchmark, with lengths drawn evenly between the bounds."""
+    draw = random.Random(0).randint
+    lengths = [(draw(*frames), draw(*labels)) for _ in range(128)]
+    return replace(untrained(lengths, 640, 1024).to(torch.float16), dropout=0.1)
+
+
 CASES: dict[str, Callable[[Inputs], Batch]] = {
     "icefall": lambda inputs: untrained(inputs.first_lengths(30), 512, 500, "tanh"),
     "nemo": lambda inputs: untrained(nemo_lengths(inputs), 640, 1025),
     "nemo-even": lambda inputs: untrained(nemo_lengths(inputs), 640, 1024),
     "long": lambda inputs: untrained([(1500, 300)] * 8, 640, 1024),
     "wide": lambda inputs: untrained(wide_lengths(inputs), 640, 8192),
+    "short": lambda _: flash_case((47, 69), (29, 50)),
+    "medium": lambda _: flash_case((227, 244), (40, 96)),
+    "very-long": lambda _: flash_case((851, 885), (325, 458)),
     "parakeet": lambda inputs: trained(inputs, [5] * 16),
     "parakeet-short": lambda inputs: trained(inputs, [0, 1, 2, 3, 4] * 8),
     "parakeet-even": lambda inputs: trained(inputs, [5] * 16, tokens=8191),
@@ -50,6 +62,7 @@ CASES: dict[str, Callable[[Inputs], Batch]] = {
 
 def ours(batch: Batch, **options: Any) -> Forward:
     tensors = *batch.floats, batch.labels, batch.frame_lengths, batch.label_lengths
+    options.setdefault("dropout", batch.dropout)
     return partial(joiner_loss, *tensors, blank=batch.blank, activation=batch.activation, reduction="none", **options)
 
 
@@ -58,7 +71,8 @@ def plain(batch: Batch) -> Forward:
     integers = batch.labels, batch.frame_lengths, batch.label_lengths
 
     def forward() -> Tensor:
-        logits = linear(activate_in_place(encoder[:, :, None] + predictor[:, None], batch.activation), weight, bias)
+        hidden = activate_in_place(encoder[:, :, None] + predictor[:, None], batch.activation)
+        logits = linear(dropout(hidden, batch.dropout), weight, bias)
         return rnnt_loss(logits, *integers, batch.blank, reduction="none", inplace=True)
 
     return forward
@@ -79,7 +93,7 @@ def flash(batch: Batch, **options: int) -> Forward:
         is_adapter_available=lambda: False,
         log_softmax=False,
         temperature=1.0,
-        dropout=0.0,
+        dropout=batch.dropout,
         masking_prob=-1.0,
         training=True,
     )
@@ -92,7 +106,9 @@ def apex(batch: Batch) -> Forward:
     from apex.contrib.transducer import TransducerJoint, TransducerLoss
 
     encoder, predictor, weight, bias = batch.floats
-    joint = TransducerJoint(pack_output=True, relu=batch.activation == "relu")
+    joint = TransducerJoint(
+        pack_output=True, relu=batch.activation == "relu", dropout=batch.dropout > 0, dropout_prob=batch.dropout
+    )
     loss = TransducerLoss(packed_input=True)
     columns = batch.label_lengths + 1
     offsets = torch.cumsum(batch.frame_lengths * columns, 0)
@@ -115,13 +131,13 @@ OUR_OPTIONS: dict[str, Record] = {
     "rnntlab-dropout": {"dropout": 0.2},
     "rnntlab-every-cell": {"tolerance": 0.0},
 }
-ENTRANTS: dict[str, tuple[Entrant, torch.dtype]] = {
-    **{name: (partial(ours, **options), torch.bfloat16) for name, options in OUR_OPTIONS.items()},
-    "plain": (plain, torch.bfloat16),
-    "flash-tiled": (flash, torch.bfloat16),
-    "apex": (apex, torch.float16),
+ENTRANTS: dict[str, Entrant] = {
+    **{name: partial(ours, **options) for name, options in OUR_OPTIONS.items()},
+    "plain": plain,
+    "flash-tiled": flash,
+    "apex": apex,
     # Last, because it can fault the GPU on a large case, and nothing more can then run in that process.
-    "flash-untiled": (partial(flash, max_joint_rows=2**31 - 1), torch.bfloat16),
+    "flash-untiled": partial(flash, max_joint_rows=2**31 - 1),
 }
 
 
@@ -180,14 +196,15 @@ class Worker:
         (utterances, frames, hidden_size), columns = batch.floats[0].shape, batch.floats[1].shape[1]
         sizes = {"N": utterances, "T": frames, "U": columns, "H": hidden_size, "V": batch.blank + 1}
         live_cells = int((batch.frame_lengths * (batch.label_lengths + 1)).sum())
-        return {"name": case, **sizes, "activation": batch.activation, "live_cells": live_cells}
+        settings = {"activation": batch.activation, "dropout": batch.dropout, "dtype": str(batch.floats[0].dtype)}
+        return {"name": case, **sizes, **settings, "live_cells": live_cells}
 
     @classmethod
     def measure(cls, name: str) -> Record:
-        entrant, dtype = ENTRANTS[name]
-        batch = cls.batch.to(dtype)
+        # Apex's loss has no bfloat16.
+        batch = cls.batch.to(torch.float16) if name == "apex" else cls.batch
         try:
-            forward = entrant(batch)
+            forward = ENTRANTS[name](batch)
             record: Record = {"timing": timing_of(partial(step, forward, batch))}
             outputs = step(forward, batch)
             record["total_cost"] = float(outputs[0].double().sum())
@@ -214,6 +231,7 @@ def main() -> int:
         preparing = [process.submit(Worker.prepare, case, inputs) for case, process in processes.items()]
         cases = [future.result() for future in preparing]
         # From here on only one process works at a time, and none exits until all have finished.
+        report.add_empty_step()
         for case in cases:
             for name in ENTRANTS:
                 report.add(case, name, processes[case["name"]].submit(Worker.measure, name).result)

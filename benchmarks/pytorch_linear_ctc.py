@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from rnntlab.torch import ctc_loss, linear_ctc_loss
 from torch import Tensor
-from wall_clock import Record, Report, Step, empty_step, timing_of
+from wall_clock import Record, Report, Step, timing_of
 
 # N, T, labels, H and V.
 CASES = (
@@ -96,7 +96,7 @@ def main() -> int:
     report = Report("linear-ctc", Path(sys.argv[1]))
     # cuBLAS allocates its workspace once, and no entrant is charged for it.
     Batch.untrained(CASES[0]).logits().sum().backward()
-    report.add({"name": "an empty step"}, "empty", lambda: {"timing": timing_of(empty_step().run)})
+    report.add_empty_step()
     for sizes in CASES:
         case = {"name": ", ".join(map(str, sizes)), **dict(zip("NTLHV", sizes, strict=True))}
         batch = Batch.untrained(sizes)

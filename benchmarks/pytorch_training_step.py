@@ -156,6 +156,7 @@ def race(contest: Contest) -> dict[str, Record]:
 
 def main(out: str) -> int:
     report = Report("pytorch-training-step", Path(out))
+    report.add_empty_step()
     for name, build in CASES.items():
         torch.manual_seed(0)
         case = {"name": name, "transformers": transformers.__version__, "torchaudio": torchaudio.__version__}

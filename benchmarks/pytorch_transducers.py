@@ -186,6 +186,7 @@ def measure(prepare: Callable[[], Step]) -> Record:
 def main() -> int:
     arguments = parse_arguments(__doc__, CASES)
     report = Report("transducers", arguments.out)
+    report.add_empty_step()
     for case in arguments.cases:
         for name, prepare in CASES[case](Inputs(arguments.lengths, arguments.model)).items():
             report.add({"name": case}, name, partial(measure, prepare))

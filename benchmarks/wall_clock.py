@@ -52,12 +52,6 @@ def timing_of(step: Callable[[], object]) -> Record:
     return {"samples": samples, "memory_bytes": torch.cuda.max_memory_allocated() - held}
 
 
-def empty_step() -> Step:
-    """It shows what any step costs on this host, and so how much of a short one's time is the host's."""
-    leaf = torch.zeros(1, device="cuda", requires_grad=True)
-    return Step(leaf.sum, (leaf,))
-
-
 def commit() -> str:
     """A copy of the source without its history can be told its commit, as a build can."""
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
@@ -110,11 +104,16 @@ class Report:
                 summary += f" {result['timing']['memory_bytes'] / 2**20:7,.0f} MiB"
         except Exception as error:
             summary = f"{type(error).__name__}: {error}".splitlines()[0]
-            is_skipped = isinstance(error, ModuleNotFoundError | NotImplementedError)
+            is_skipped = isinstance(error, ModuleNotFoundError | NotImplementedError | torch.OutOfMemoryError)
             result.update(outcome="skipped" if is_skipped else "crashed", reason=summary)
         print(f"{case['name']:19} {entrant:19} {summary}", flush=True)
         self._results.append(result)
         self._write(complete=False)
+
+    def add_empty_step(self) -> None:
+        """It shows what any step costs on this host, and so how much of a short one's time is the host's."""
+        leaf = torch.zeros(1, device="cuda", requires_grad=True)
+        self.add({"name": "an empty step"}, "empty", lambda: {"timing": timing_of(Step(leaf.sum, (leaf,)).run)})
 
     def finish(self) -> int:
         """Returns the exit status."""
