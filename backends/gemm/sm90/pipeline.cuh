@@ -66,6 +66,8 @@ class Stages {
     const int uses = lane() == 0 ? parity : 0;
     full(stage).arrive(uses);
     empty(stage).arrive(uses * kConsumers * kTileWarps);
+    // PTX requires that some thread sees each phase complete before the next has an arrival.
+    full(stage).await(1);
   }
 
   __device__ __forceinline__ void await_full(int stage, int parity) const { full(stage).await(parity); }
