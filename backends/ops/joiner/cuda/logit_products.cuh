@@ -82,7 +82,9 @@ struct RowSums : Logits<Element> {
       const int row = this->buffer_row(tile, r);
       if (lane() % Accumulators::kRowLanes == r) row_sum(this->plan, row, tile.column) = sums[r];
       keep_if_held(logits[r], this->plan.blank - Accumulators::first_column(tile, 0), arrays.arc_logits[row].blank);
-      keep_if_held(logits[r], prefetched.labels[r] - Accumulators::first_column(tile, 0), arrays.arc_logits[row].label);
+      // A row with no label keeps class 0's logit, which is then ignored, so that nothing reads unwritten memory.
+      keep_if_held(logits[r], max(prefetched.labels[r], 0) - Accumulators::first_column(tile, 0),
+                   arrays.arc_logits[row].label);
     }
   }
 
