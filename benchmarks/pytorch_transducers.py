@@ -180,7 +180,8 @@ CASES: dict[str, Callable[[Inputs], Entrants]] = {
 def measure(prepare: Callable[[], Step]) -> Record:
     """The total shows whether the entrants computed the same thing."""
     step = prepare()
-    return {"total_cost": float(step.run().double().sum()), "timing": timing_of(step.run)}
+    # The timing is first, since autograd's thread can still hold a step's gradients when the memory is read.
+    return {"timing": timing_of(step.run), "total_cost": float(step.run().double().sum())}
 
 
 def main() -> int:
