@@ -31,8 +31,6 @@ def apex(*tensors: Tensor, blank: int, fastemit_lambda: float) -> Tensor:
 def compact(
     scores: Tensor, labels: Tensor, frame_lengths: Tensor, label_lengths: Tensor, *, blank: int, fastemit_lambda: float
 ) -> Tensor:
-    if len(frame_lengths) != 30:
-        raise NotImplementedError("is timed on the LibriSpeech batch alone")
     return rnntlab.torch.rnnt_loss(
         scores,
         labels,
@@ -66,6 +64,7 @@ def main(lengths: str, out: str) -> None:
             device="cuda",
             suite=Path(suite.name).name,
             backend="cuda-dense,cuda-compact",
+            benchmark_filter="-compact/32x",  # Only the LibriSpeech batch has padding for that layout to save.
         )
     result.save(out)
     print(result)
