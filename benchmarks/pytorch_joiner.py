@@ -182,8 +182,6 @@ class Worker:
     def prepare(cls, case: str, inputs: Inputs) -> Record:
         torch.set_num_threads(1)
         cls.batch = batch = CASES[case](inputs)
-        # cuBLAS allocates its workspace once, and no entrant is charged for it.
-        linear(*batch.floats[1:]).sum().backward()
         if case in CASES_WITH_ERRORS:
             cls.exact = float64_step(batch)
             torch.cuda.empty_cache()

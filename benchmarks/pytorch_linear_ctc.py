@@ -94,8 +94,6 @@ def measure(name: str, batch: Batch) -> Record:
 
 def main() -> int:
     report = Report("linear-ctc", Path(sys.argv[1]))
-    # cuBLAS allocates its workspace once, and no entrant is charged for it.
-    Batch.untrained(CASES[0]).logits().sum().backward()
     report.add_empty_step()
     for sizes in CASES:
         case = {"name": ", ".join(map(str, sizes)), **dict(zip("NTLHV", sizes, strict=True))}

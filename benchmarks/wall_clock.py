@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import platform
@@ -36,8 +37,16 @@ class Step(NamedTuple):
         return output.detach()
 
 
+@functools.cache
+def _allocate_cublas_workspaces() -> None:
+    """They stay once made, and no entrant is charged for them. The backward's thread has one of its own."""
+    square = torch.ones(8, 8, device="cuda", requires_grad=True)
+    torch.nn.functional.linear(square, square, square[0]).sum().backward()
+
+
 def timing_of(step: Callable[[], object]) -> Record:
     """The step must wait for the GPU before it returns."""
+    _allocate_cublas_workspaces()
     held = torch.cuda.memory_allocated()
     step()  # This one may compile and tune, so the warm-up comes after it.
     warm = time.perf_counter() + WARM_UP_SECONDS
