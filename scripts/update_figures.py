@@ -8,12 +8,12 @@ import re
 import sys
 from pathlib import Path
 
-from figures import alignment, chart, joiner, linear_ctc, losses, steps, transducers
+from figures import alignment, chart, joiner, leads, linear_ctc, losses, steps, transducers
 from figures.results import ROOT
 
 
 def wanted_files() -> dict[Path, str]:
-    modules = (losses, steps, joiner, linear_ctc, transducers, alignment)
+    modules = (losses, steps, joiner, linear_ctc, transducers, alignment, leads)
     makers = {name: maker for module in modules for name, maker in module.tables().items()}
     pages = {
         page: re.sub(

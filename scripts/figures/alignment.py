@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from figures.results import by_case, least_in_bold, load, milliseconds, table
+from figures.results import by_case, empty_step, least_in_bold, load, milliseconds, table
 
 ENTRANTS = {"forced_align": "rnntlab", "StreamingAligner": "rnntlab-streamed", "torchaudio": "torchaudio"}
 
@@ -13,7 +13,7 @@ def times() -> str:
         case, texts = entrants["rnntlab"]["case"], least_in_bold(entrants, text=milliseconds)
         sizes = f"{case['T']:,}", f"{case['L']:,}"
         rows.append([case["name"], *sizes, *(texts.get(entrant, "") for entrant in ENTRANTS.values())])
-    return table(["recording", "frames", "labels", *ENTRANTS], rows)
+    return table(["recording", "frames", "labels", *ENTRANTS], rows) + empty_step("alignment")
 
 
 def tables() -> dict[str, Callable[[], str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from figures.results import Result, by_case, least_in_bold, load, mebibytes, milliseconds, seconds, table
+from figures.results import Result, by_case, empty_step, least_in_bold, load, mebibytes, milliseconds, seconds, table
 
 JOINERS = {
     "joiner_loss": "rnntlab",
@@ -25,8 +25,8 @@ def joiner_cases(results: list[Result]) -> str:
 def joiner_race(results: list[Result], value: Callable[[Result], float], text: Callable[[Result], str]) -> str:
     rows = []
     for case in by_case(results):
-        texts = least_in_bold({backend: case[backend] for backend in JOINERS.values()}, value, text)
-        rows.append([case["rnntlab"]["case"]["name"], *texts.values()])
+        texts = least_in_bold({backend: case[backend] for backend in JOINERS.values() if backend in case}, value, text)
+        rows.append([case["rnntlab"]["case"]["name"], *(texts.get(backend, "") for backend in JOINERS.values())])
     return table(["case", *JOINERS], rows)
 
 
@@ -58,7 +58,7 @@ def tables() -> dict[str, Callable[[], str]]:
     joiner = load("joiner")
     return {
         "joiner-cases": lambda: joiner_cases(joiner),
-        "joiner": lambda: joiner_race(joiner, seconds, milliseconds),
+        "joiner": lambda: joiner_race(joiner, seconds, milliseconds) + empty_step("joiner"),
         "joiner-memory": lambda: joiner_race(joiner, mebibytes, lambda result: f"{mebibytes(result):,.0f}"),
         "joiner-settings": lambda: joiner_settings(joiner),
         "joiner-errors": lambda: joiner_errors(joiner),

@@ -7,9 +7,9 @@ from figures.results import Result, by_case, least_in_bold, load, microseconds, 
 
 BASELINE = {"cuda-baseline": "cuda-baseline"}
 PEERS = {
-    "gather": {"libwarp_rnnt.so": "warp_rnnt-gather", "warp-rnnt": "warp-rnnt-gather"},
-    "log-probs": {**BASELINE, "libwarp_rnnt.so": "warp_rnnt-dense", "warp-rnnt": "warp-rnnt-dense"},
-    "compact": {"libwarp_rnnt.so": "warp_rnnt-compact", "warp-rnnt": "warp-rnnt-compact"},
+    "gather": {"libwarp_rnnt.so": "compat-gather", "warp-rnnt": "warp-rnnt-gather"},
+    "log-probs": {**BASELINE, "libwarp_rnnt.so": "compat-dense", "warp-rnnt": "warp-rnnt-dense"},
+    "compact": {"libwarp_rnnt.so": "compat-compact", "warp-rnnt": "warp-rnnt-compact"},
     "logits": {**BASELINE, "Apex": "apex", "warp-transducer": "warp-transducer-cuda", "torchaudio": "torchaudio"},
     "ctc": {"PyTorch": "torch-ctc", "warp-ctc": "warp-ctc-cuda"},
 }
@@ -118,6 +118,7 @@ def tables() -> dict[str, Callable[[], str]]:
     python = load("python")
     rnnt_log_probs = {"op": "rnnt", "input": "log-probs"}
     rnnt_logits = {"op": "rnnt", "input": "logits"}
+    ctc_logits = {"op": "ctc", "input": "logits"}
     dense, ctc = {"cuda-dense": "cuda-dense"}, {"cuda-ctc": "cuda-ctc"}
     return {
         "headline": lambda: headline(load("headline")),
@@ -126,7 +127,7 @@ def tables() -> dict[str, Callable[[], str]]:
         "compact": lambda: race(ragged, "cuda-compact", PEERS["compact"], **rnnt_log_probs),
         "compact-logits": lambda: race(ragged, "cuda-compact", {}, **rnnt_logits),
         "logits": lambda: race(timed, "cuda-dense", PEERS["logits"], **rnnt_logits),
-        "ctc": lambda: race(timed, "cuda-ctc", PEERS["ctc"], op="ctc"),
+        "ctc": lambda: race(timed, "cuda-ctc", PEERS["ctc"], **ctc_logits),
         "python": lambda: race(
             python, "cuda-dense", {"rnntlab.torch": "rnntlab", "Apex": "apex", "torchaudio": "torchaudio"}
         ),
@@ -144,7 +145,7 @@ def tables() -> dict[str, Callable[[], str]]:
             accuracy, {"cuda-gather": "cuda-gather", "warp-rnnt": "warp-rnnt-gather"}, **rnnt_log_probs
         ),
         "errors-logits": lambda: errors(accuracy, {**dense, **PEERS["logits"]}, **rnnt_logits),
-        "errors-ctc": lambda: errors(accuracy, {**ctc, **PEERS["ctc"]}, op="ctc", input="logits"),
+        "errors-ctc": lambda: errors(accuracy, {**ctc, **PEERS["ctc"]}, **ctc_logits),
         "timed-errors-logits": lambda: errors(timed, {**dense, **PEERS["logits"]}, dtype="f32", **rnnt_logits),
-        "timed-errors-ctc": lambda: errors(timed, {**ctc, **PEERS["ctc"]}, op="ctc"),
+        "timed-errors-ctc": lambda: errors(timed, {**ctc, **PEERS["ctc"]}, dtype="f32", **ctc_logits),
     }

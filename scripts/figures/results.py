@@ -10,9 +10,18 @@ ROOT = Path(__file__).resolve().parents[2]
 Result = dict[str, Any]
 
 
+def _results_of(name: str) -> list[Result]:
+    results: list[Result] = json.loads((ROOT / f"reports/results/h100-{name}.json").read_text())["results"]
+    return results
+
+
 def load(*names: str) -> list[Result]:
-    paths = [ROOT / f"reports/results/h100-{name}.json" for name in names]
-    return [result for path in paths for result in json.loads(path.read_text())["results"]]
+    return [result for name in names for result in _results_of(name) if result["backend"] != "empty"]
+
+
+def empty_step(name: str) -> str:
+    (result,) = (own for own in _results_of(name) if own["backend"] == "empty")
+    return f"\nAn empty step took {milliseconds(result)} ms on this host.\n"
 
 
 def seconds(result: Result) -> float:

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable, Mapping
 
-from figures.results import Result, by_case, least_in_bold, load, mebibytes, microseconds, milliseconds, seconds, table
+from figures.results import (
+    Result,
+    by_case,
+    empty_step,
+    least_in_bold,
+    load,
+    mebibytes,
+    microseconds,
+    milliseconds,
+    seconds,
+    table,
+)
 
 LATTICES = {"ours": "rnntlab", "k2": "k2", "NeMo": "nemo", "Apex": "apex"}
 CTC = {"ours": "rnntlab", "PyTorch": "pytorch", "cuDNN": "cudnn"}
@@ -33,7 +44,7 @@ def _step(result: Result) -> str:
 
 
 def training_steps(results: list[Result]) -> str:
-    entrants = {"as it comes": "as-it-comes", "with our loss": "unfused", "switched": "switched"}
+    entrants = {"with its own loss": "as-it-comes", "with our loss": "unfused", "fused by one call": "switched"}
     rows = [
         [title, *(_step(case[entrant]) for entrant in entrants.values())]
         for name, title in (("parakeet", "Parakeet TDT 0.6B, in transformers"), ("emformer", "Emformer, in torchaudio"))
@@ -48,7 +59,7 @@ def deferring(results: list[Result]) -> str:
         for name, title in (("parakeet", "Parakeet's whole step"), ("parakeet-joint", "Its joint and loss alone"))
         for case in by_case(results, name=name)
     ]
-    return table(["", "switched, ms", "by hand, ms"], rows)
+    return table(["", "by one call, ms", "by hand, ms"], rows)
 
 
 def tables() -> dict[str, Callable[[], str]]:
@@ -57,6 +68,6 @@ def tables() -> dict[str, Callable[[], str]]:
         "lattice-kernels": lambda: kernel_times(kernels, "NTU", LATTICES, "lattice", "librispeech-lattice"),
         "ctc-kernels": lambda: kernel_times(kernels, "NTUV", CTC, "ctc"),
         "training-step": lambda: training_steps(load("training-step")),
-        "deferring": lambda: deferring(load("training-step")),
+        "deferring": lambda: deferring(load("training-step")) + empty_step("training-step"),
         "eager": lambda: eager(load("eager")),
     }

@@ -24,9 +24,11 @@ PRUNED: list[Row] = [
     ("icefall's step, with `joiner_loss`", "icefall-step", "rnntlab-fused", "k2"),
     ("The modified loss, not pruned", "modified", "rnntlab", "k2"),
 ]
-HEADLINE: dict[str, Row] = {
-    "Hugging Face": ("TDT from float32 logits", "tdt-f32", "rnntlab-two-tensors", "hugging-face-two-tensors"),
-    "k2": ("icefall's pruned step, with only the import changed", "icefall-step", "rnntlab", "k2"),
+PEER_NAMES = {
+    "nemo": "NeMo",
+    "hugging-face-two-tensors": "Hugging Face",
+    "hugging-face-slices": "Hugging Face",
+    "k2": "k2",
 }
 
 
@@ -38,19 +40,14 @@ def race(results: Results, rows: list[Row], other_name: str) -> str:
     return table(["", "our ms", f"{other_name} ms", "our MiB", f"{other_name} MiB"], lines)
 
 
-def headline(results: Results) -> str:
-    rows = [
-        [title, peer, *(milliseconds(results[case, entrant]) for entrant in entrants)]
-        for peer, (title, case, *entrants) in HEADLINE.items()
-    ]
-    return table(["", "peer", "our ms", "its ms"], rows, 2)
+def results_by_name() -> Results:
+    return {(result["case"]["name"], result["backend"]): result for result in load("transducers")}
 
 
 def tables() -> dict[str, Callable[[], str]]:
-    results = {(result["case"]["name"], result["backend"]): result for result in load("transducers")}
+    results = results_by_name()
     return {
         "tdt": lambda: race(results, TDT, "its"),
         "tdt-joiner": lambda: race(results, TDT_JOINER, "plain"),
         "pruned": lambda: race(results, PRUNED, "k2's"),
-        "transducers-headline": lambda: headline(results),
     }
