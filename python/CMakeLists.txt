@@ -12,7 +12,7 @@ endif()
 # Two modules, so that a training run loads the loss library and nothing of the harness. From Python 3.12 on, a
 # wheel uses the stable ABI, and so serves later versions too.
 nanobind_add_module(_losses STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE
-  native/call.cpp native/ctc_stream.cpp native/float64.cpp native/losses.cpp native/torch.cpp)
+  native/call.cpp native/ctc_stream.cpp native/float64.cpp native/losses.cpp native/options.cpp native/torch.cpp)
 set_target_properties(_losses PROPERTIES UNITY_BUILD ON)
 target_link_libraries(_losses PRIVATE rnntlab rnntlab_reference)
 target_include_directories(_losses PRIVATE ${PROJECT_SOURCE_DIR}/backends)

@@ -1,7 +1,6 @@
 // An operation's passes on PyTorch's tensors: allocates what a pass writes, and runs it on the current stream.
 #include "python/native/call.hpp"
 
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -10,8 +9,8 @@
 #include <memory>
 #include <optional>
 
-#include "api/registry.hpp"
 #include "api/transcript_check.hpp"
+#include "python/native/options.hpp"
 #include "python/native/torch.hpp"
 #include "python/native/turn.hpp"
 
@@ -25,36 +24,6 @@ using api::Role;
 
 /// The library places its arrays by the workspace's address modulo this.
 constexpr std::uintptr_t kWorkspaceAlignment = 16;
-
-/// The options may include "layout" and sizes.
-api::Call call_with(std::string_view operation, const nb::dict& options) {
-  const nb::object layout = options.get("layout", nb::handle());
-  api::Call call(operation_named(operation), layout ? nb::cast<std::string_view>(layout) : "");
-  for (const auto [key, value] : options) {
-    const auto name = nb::cast<std::string_view>(key);
-    if (name == "layout" || value.is_none()) continue;
-    if (nb::isinstance<nb::str>(value)) {
-      call.set_choice(name, nb::cast<std::string_view>(value));
-    } else if (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) {
-      call.set_list(name, nb::cast<std::vector<std::int64_t>>(value));
-    } else {
-      call.set_option(name, nb::cast<double>(value));
-    }
-  }
-  return call;
-}
-
-/// The best kernel for a call, which the registry lists first.
-const api::Kernel& kernel_for(const api::Call& call, DeviceKind device) {
-  for (const api::Kernel* kernel : api::kernels()) {
-    const api::KernelInfo& info = kernel->info();
-    if (info.operation == &call.operation() && info.device == device &&
-        std::find(info.layouts.begin(), info.layouts.end(), call.layout().name) != info.layouts.end()) {
-      return *kernel;
-    }
-  }
-  throw std::runtime_error("no backend takes the " + call.layout().name + " layout");
-}
 
 /// One pass, with its tensors. It keeps them alive, because some are copies that nothing else holds.
 class BoundPass {
@@ -265,56 +234,6 @@ class Call {
   bool found_fault_ = false;
 };
 
-/// Refuses sizes and options that do not go together.
-void check_options(std::string_view operation, const nb::dict& options) {
-  api::Call call = call_with(operation, options);
-  call.complete();
-  require(kernel_for(call, DeviceKind::kCpu).supports(call));
-}
-
-/// The workspace of a forward with elements of this type. The options give the sizes.
-class WorkspaceNeeds {
- public:
-  using Term = std::pair<std::vector<std::string>, double>;
-
-  WorkspaceNeeds(std::string_view operation, bool on_gpu, const nb::dict& options, std::string_view type)
-      : call_(call_with(operation, options)),
-        kernel_(kernel_for(call_, on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu)) {
-    call_.complete();
-    for (std::size_t i = 0; i < call_.operation().tensors.size(); ++i) {
-      if (call_.operation().tensors[i].elements != api::Elements::kFloats) continue;
-      call_.tensor_at(i).type = value_named<api::DataType>(type).value();
-    }
-  }
-
-  std::size_t bytes() const { return kernel_.workspace_bytes(call_, Pass::kForward); }
-  std::size_t budget() const { return kernel_.info().workspace_budget; }
-
-  /// The formula for any batch, as a sum of products of sizes. Each has its factor.
-  std::vector<Term> terms() const {
-    using enum core::Count::Term;
-    // A build without CUDA has stand-ins for the GPU's kernels, which have no formula and never run.
-    const core::Count formula = kernel_.workspace_formula(call_).value_or(0);
-    std::vector<Term> terms{{{}, formula.factor(kFixed)}, {{"N"}, formula.factor(kUtterances)}};
-    if (call_.layout().name == "compact") {
-      terms.insert(terms.end(), {{{"N"}, formula.factor(kColumns)},
-                                 {{"packed_labels"}, formula.factor(kColumns)},
-                                 {{"packed_cells"}, formula.factor(kCells)}});
-    } else {
-      terms.insert(terms.end(), {{{"T"}, formula.factor(kFramesOfOne)},
-                                 {{"U"}, formula.factor(kColumnsOfOne)},
-                                 {{"N", "T"}, formula.factor(kFrames)},
-                                 {{"N", "U"}, formula.factor(kColumns)},
-                                 {{"N", "T", "U"}, formula.factor(kCells)}});
-    }
-    return terms;
-  }
-
- private:
-  api::Call call_;
-  const api::Kernel& kernel_;
-};
-
 }  // namespace
 
 void bind_call(nb::module_& module) {
@@ -328,12 +247,6 @@ void bind_call(nb::module_& module) {
       .def("has_pending_check", &Call::has_pending_check)
       .def("finds_fault", &Call::finds_fault)
       .def("backward", &Call::backward);
-  module.def("check_options", check_options);
-  nb::class_<WorkspaceNeeds>(module, "WorkspaceNeeds")
-      .def(nb::init<std::string_view, bool, const nb::dict&, std::string_view>())
-      .def("bytes", &WorkspaceNeeds::bytes)
-      .def("budget", &WorkspaceNeeds::budget)
-      .def("terms", &WorkspaceNeeds::terms);
 }
 
 }  // namespace rnntlab::python

@@ -10,6 +10,7 @@
 #include "python/native/call.hpp"
 #include "python/native/ctc_stream.hpp"
 #include "python/native/float64.hpp"
+#include "python/native/options.hpp"
 #include "python/native/torch.hpp"
 #include "rnntlab/rnntlab.h"
 
@@ -128,6 +129,7 @@ NB_MODULE(_losses, module) {
   module.def("split_boundary", rnntlab::split_boundary);
   module.def("write_dropout_mask", rnntlab::write_dropout_mask, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("are_plain", rnntlab::are_plain);
+  rnntlab::python::bind_options(module);
   rnntlab::python::bind_call(module);
   rnntlab::python::bind_float64(module);
   rnntlab::python::bind_ctc_stream(module);
