@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
@@ -94,7 +95,11 @@ nb::dict describe(std::string_view name) {
   }
   nb::dict defaults;
   defaults["layout"] = operation.layouts.front().name;
-  for (const api::OptionInfo& option : operation.options) defaults[option.name.c_str()] = default_of(option);
+  nb::dict choices;
+  for (const api::OptionInfo& option : operation.options) {
+    defaults[option.name.c_str()] = default_of(option);
+    if (option.type == api::OptionType::kChoice) choices[option.name.c_str()] = option.choices;
+  }
   nb::dict alignment_defaults;
   for (const api::OptionInfo& option : operation.alignment_options)
     alignment_defaults[option.name.c_str()] = default_of(option);
@@ -107,6 +112,7 @@ nb::dict describe(std::string_view name) {
   fields["reports"] = reports;
   fields["alignment"] = alignment;
   fields["defaults"] = defaults;
+  fields["choices"] = choices;
   fields["alignment_defaults"] = alignment_defaults;
   fields["shapes"] = shapes;
   fields["fewest_frames"] = operation.fewest_frames;

@@ -35,8 +35,10 @@ class Description:
     """Likewise, what an alignment gives."""
     defaults: dict[str, Any]
     """Each option's default, and the first layout as "layout"."""
+    choices: dict[str, list[str]]
+    """The values of each option that takes one of several names."""
     alignment_defaults: dict[str, Any]
-    """Those of the options that only an alignment takes."""
+    """The defaults of the options that only an alignment takes."""
     shapes: dict[str, dict[str, list[tuple[str, int]]]]
     """By layout and by tensor, each axis as the name of a size and an offset from it."""
     fewest_frames: int

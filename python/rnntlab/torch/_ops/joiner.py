@@ -19,13 +19,11 @@ from rnntlab.torch._calling.description import Batch, Description
 from rnntlab.torch._calling.loss import Loss
 from rnntlab.torch._ops import head
 
-ACTIVATIONS = ("relu", "tanh", "sigmoid", "gelu", "silu", "leaky_relu", "identity")
-
-
 loss = Loss(
     Calls(Description.of("joiner"), settings=head.settings),
     variant={"topology": "modified"},
 )
+ACTIVATIONS = tuple(loss.calls.description.choices["activation"])
 
 
 def draw_seed(device: torch.device) -> Tensor:
