@@ -2,24 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "api/elements.hpp"
 #include "api/registry.hpp"
-
-#ifdef RNNTLAB_HAS_CUDA
-#include "gpu/check.hpp"
-#define ON_GPU(call) RNNTLAB_CUDA_CHECK(call)
-#else
-#define ON_GPU(call) throw std::logic_error("built without CUDA")
-#endif
 
 namespace rnntlab::tests::joining {
 namespace {
 
 constexpr std::size_t kGuardBytes = 256;
-/// NaN in every element type.
-constexpr std::byte kPoison{0xFF};
+/// NaN in every element type. The guards hold it too, unlike the harness's, so that a stray read shows in the results.
+constexpr std::uint8_t kPoison = 0xFF;
 
 }  // namespace
 
@@ -53,18 +45,13 @@ Placement::Placement(const Case& input, Target target, int shift)
 }
 
 Placement::~Placement() {
-  const std::vector<std::byte> intact(kGuardBytes, kPoison);
+  const std::vector<std::uint8_t> intact(kGuardBytes, kPoison);
   try {
     for (const Buffer& buffer : buffers_) {
-      std::vector<std::byte> guard(kGuardBytes);
+      std::vector<std::uint8_t> guard(kGuardBytes);
       for (const std::size_t offset : {buffer.offset - kGuardBytes, buffer.offset + buffer.bytes}) {
-        copy(guard.data(), buffer.start + offset, kGuardBytes);
+        copy(guard.data(), buffer.memory.get() + offset, kGuardBytes);
         EXPECT_TRUE(guard == intact) << "a write outside a buffer of " << buffer.bytes << " bytes";
-      }
-      if (target_ == Target::kCpu) {
-        delete[] buffer.start;
-      } else {
-        ON_GPU(cudaFree(buffer.start));
       }
     }
   } catch (const std::exception& error) {
@@ -74,18 +61,14 @@ Placement::~Placement() {
 
 void* Placement::allocate(std::size_t bytes, std::size_t alignment, const void* contents) {
   if (bytes == 0) return nullptr;
-  Buffer buffer{nullptr, kGuardBytes + shift_ * alignment, bytes};
-  const std::size_t total = buffer.offset + bytes + kGuardBytes;
-  if (target_ == Target::kCpu) {
-    buffer.start = new std::byte[total];
-    std::memset(buffer.start, static_cast<int>(kPoison), total);
-  } else {
-    ON_GPU(cudaMalloc(reinterpret_cast<void**>(&buffer.start), total));
-    ON_GPU(cudaMemset(buffer.start, static_cast<int>(kPoison), total));
-  }
-  buffers_.push_back(buffer);
-  if (contents != nullptr) copy(buffer.start + buffer.offset, contents, bytes);
-  return buffer.start + buffer.offset;
+  const std::size_t offset = kGuardBytes + shift_ * alignment;
+  const std::size_t total = offset + bytes + kGuardBytes;
+  harness::Device& owner = harness::device_for(device());
+  buffers_.push_back({owner.allocate(total), offset, bytes});
+  std::byte* start = buffers_.back().memory.get();
+  owner.fill(start, kPoison, total, nullptr);
+  if (contents != nullptr) copy(start + offset, contents, bytes);
+  return start + offset;
 }
 
 void* Placement::place(const std::vector<float>& values, ElementType type) {
@@ -96,13 +79,11 @@ void* Placement::place(const std::vector<float>& values, ElementType type) {
 }
 
 void Placement::copy(void* target, const void* source, std::size_t bytes) const {
-  if (target_ == Target::kCpu) {
-    std::memcpy(target, source, bytes);
-  } else {
-    ON_GPU(cudaDeviceSynchronize());
-    ON_GPU(cudaMemcpy(target, source, bytes, cudaMemcpyDefault));
-    ON_GPU(cudaDeviceSynchronize());
-  }
+  // A test may run the joiner on a stream that the copy is not ordered with.
+  harness::Device& owner = harness::device_for(device());
+  owner.synchronise();
+  owner.copy(target, source, bytes);
+  owner.synchronise();
 }
 
 std::vector<double> Placement::read(const void* tensor, std::int64_t count, ElementType type) const {

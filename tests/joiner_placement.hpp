@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/run/device.hpp"
 #include "tests/joiner_cases.hpp"
 
 namespace rnntlab::tests::joining {
@@ -35,7 +36,7 @@ class Placement {
 
  private:
   struct Buffer {
-    std::byte* start;
+    harness::Memory memory;
     std::size_t offset;
     std::size_t bytes;
   };
