@@ -145,8 +145,10 @@ def test_peft(device, options, switches_first):
 
 
 @pytest.fixture
-def accelerator():
+def accelerator(monkeypatch):
     accelerate = pytest.importorskip("accelerate")
+    # Autocast hands oneDNN a bfloat16 LSTM even on a processor for which it has none, such as one with only AVX2.
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     accelerate.state.AcceleratorState._reset_state(True)
     yield accelerate.Accelerator(cpu=True, mixed_precision="bf16")
     accelerate.state.AcceleratorState._reset_state(True)
