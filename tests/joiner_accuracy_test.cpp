@@ -54,6 +54,21 @@ TEST_P(JoinerAccuracy, ChunksMayEndInsideFramesAndColumns) {
   }
 }
 
+TEST_P(JoinerAccuracy, ChunksOfAFewWideFrames) {
+  // A GPU cuts such frames into segments. The chunks end inside frames, and some span two utterances.
+  for (const ElementType type : kJoinerTypes) {
+    for (const float tolerance : {0.0F, 0x1p-24F}) {
+      SCOPED_TRACE(testing::Message() << "type " << static_cast<int>(type) << ", tolerance " << tolerance);
+      Case input = untrained({2, 21, 150, 264, 9}, type);
+      input.problem.activation = tolerance == 0 ? joiner::Activation::kRelu : joiner::Activation::kGelu;
+      input.problem.max_chunk_rows = 1000;
+      input.problem.tolerance = tolerance;
+      input.problem.dropout = 0.25F;
+      expect_matches_reference(input);
+    }
+  }
+}
+
 TEST_P(JoinerAccuracy, ManyChunksAndBlocksOfClasses) {
   for (const ElementType type : kJoinerTypes) {
     Case input = untrained({3, 21, 12, 136, 600}, type);

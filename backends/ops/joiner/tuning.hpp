@@ -80,6 +80,10 @@ constexpr int kFewLogitsFramesPerThread = 4;
 constexpr int kDurationsAtOnce = 5;
 /// With fewer chores than this that build whole hidden rows, most warps would have none.
 constexpr int kFewBuilds = 384;
+/// Strips are cut into segments until a chunk has about this many chores, which is one for each warp of an H100.
+constexpr int kSegmentChores = 1536;
+/// A chunk has at least this many cells for each frame of each segment.
+constexpr int kLeastSegmentColumns = 8;
 /// How far ahead a strip's columns are called to the L2 cache.
 constexpr int kStripColumnsPrefetched = 8;
 

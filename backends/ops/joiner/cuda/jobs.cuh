@@ -53,9 +53,9 @@ struct ArcsJob {
 
 /// Phase 0 builds the first chunk. Each chunk then has two phases for each block of classes:
 ///
-///     tiles                                     chores
-///     the logits' gradients                     the strips of the chunk before; the block's transposition
-///     the weight's and the hidden gradients     the columns of the chunk before; the next chunk's rows; the bias
+///     tiles                                   chores
+///     the logits' gradients                   the strips of the chunk before; the block's transposition
+///     the weight's and the hidden gradients   that chunk's columns and segments; the next chunk's rows; the bias
 ///
 /// Two more phases sum the last chunk.
 template <class Operand>
@@ -113,7 +113,10 @@ struct GradientsJob {
       return;
     }
     if (grid_thread() == 0) *plan.claimed_strips = 0;
-    if (place.block == 0) sum_columns<Element>(plan, chunk(place.chunk - 1), chores);
+    if (place.block == 0) {
+      sum_columns<Element>(plan, chunk(place.chunk - 1), chores);
+      sum_segments<Element>(plan, chunk(place.chunk - 1), chores);
+    }
     if (plan.wants_bias_gradient && chunk(place.chunk).rows > 0)
       sum_bias(chunk(place.chunk), plan.class_block(place.block), chores);
     if (place.block + 1 < plan.class_blocks) return;

@@ -85,7 +85,8 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
                 own.take<float>(std::int64_t{capacity / kWarpSize} * block_tiles * kTileSide),
                 own.take<std::byte>(values * (problem.element_type == ElementType::kBFloat16 ? 2 : 4)),
                 own.take<float>(class_blocks > 1 ? values : 0),
-                own.take<float>(values)};
+                own.take<float>(values),
+                own.take<float>(values / kLeastSegmentColumns)};
   };
 
   const std::int64_t least_budget =

@@ -101,6 +101,8 @@ struct BackwardChunks {
   float* unfinished;       ///< The same, over the blocks of classes so far. Only where there are several.
   float* strip_sums;       ///< sums.cuh explains them.
 
+  float* segment_sums;  ///< (capacity / kLeastSegmentColumns, padded H) sums.cuh explains these too.
+
   RNNTLAB_HOST_DEVICE std::int64_t offset(int row, unsigned k) const {
     return (std::int64_t{k / kPanelSide} * hidden.capacity + row) * kPanelSide + k % kPanelSide;
   }

@@ -19,6 +19,10 @@
 //
 // In the next phase, another chore adds up each column's sums over the strips.
 //
+// With wide bands a chunk has few strips, and the tensor cores would wait for the few warps that go along them. Each
+// strip's columns are then cut into *segments*, with a warp for each. A segment stores its frames' sums, and the next
+// phase adds those up as well.
+//
 // A chunk's end cuts through at most one frame, and through the columns of at most one utterance. Those sums are
 // carried to the next chunk in float32, and each gradient is written once, by the chunk that holds its last row.
 namespace rnntlab::joiner::cuda {
@@ -34,6 +38,45 @@ struct ChunkCells : Chunk {
   __device__ ChunkCells(const Plan& plan, const Chunk& chunk)
       : Chunk(chunk), begin(plan.lattice.cell(plan.list[first])), end(plan.lattice.cell(plan.list[first + rows - 1])) {
     ++end.u;
+  }
+};
+
+/// The strips from a chunk's first cell to its last, with any that lie in the padding between.
+struct Strips {
+  int of_utterance;
+  std::int64_t first;
+  std::int64_t count;
+  int segments;  ///< Of each.
+
+  __device__ Strips(const Plan& plan, const ChunkCells& chunk)
+      : of_utterance(ceil_div(plan.lattice.frames, kStripFrames)),
+        first(index_of(chunk.begin)),
+        count(index_of(chunk.end) + 1 - first) {
+    const int strips = static_cast<int>(core::smaller<std::int64_t>(count, chunk.rows));
+    // `segment_sums` has room for no more than this.
+    const int most = chunk.rows / (strips * kStripFrames * kLeastSegmentColumns);
+    segments = max(min(most, kSegmentChores / (plan.padded_hidden_size / kTileSide) / strips), 1);
+  }
+
+  __device__ std::int64_t index_of(Cell cell) const {
+    return std::int64_t{cell.n} * of_utterance + cell.t / kStripFrames;
+  }
+  /// The first cell of the first frame of one of these strips.
+  __device__ Cell corner(std::int64_t ordinal) const {
+    const std::int64_t strip = first + ordinal;
+    return {static_cast<int>(strip / of_utterance), static_cast<int>(strip % of_utterance) * kStripFrames, 0};
+  }
+};
+
+/// One of a strip's segments.
+struct Segment {
+  int ordinal;
+  int of_strip;
+  int in_chunk;  ///< Its place among the segments of all the chunk's strips, if there are several to a strip.
+
+  /// For the piece at k of the strip's frame f.
+  __device__ float* sums_at(const Plan& plan, int f, int k) const {
+    return plan.backward.segment_sums + std::int64_t{in_chunk * kStripFrames + f} * plan.padded_hidden_size + k;
   }
 };
 
@@ -78,14 +121,21 @@ struct HeldBand {
   __device__ __forceinline__ int row_of(int u) const { return first_row + (u - first_column); }
 };
 
+template <class Element>
+__device__ __forceinline__ void finish_frame(const Plan& plan, const Chunk& chunk, Cell frame, const HeldBand& band,
+                                             int k, const Piece& sum) {
+  Element* gradient = static_cast<Element*>(plan.encoder_gradient) + plan.lattice.frame_index(frame) * plan.hidden_size;
+  finish_sum(plan, chunk, plan.lattice.columns, band.has_earlier, band.has_later, gradient, k, sum);
+}
+
 /// A chore takes this many panels of a strip. Finding a column's rows is much of the work, and serves them all.
 template <class Element, class Hidden>
 constexpr int kStripPanels = kIsBFloat16<Element> && !Hidden::kNeedsInputs ? 2 : 1;
 
-/// For some panels of a strip, which starts at the frame of `corner`.
+/// For some panels of a segment of the strip that starts at the frame of `corner`.
 template <class Element, class Hidden>
-__device__ __forceinline__ void sum_strip(const Plan& plan, const Chunk& chunk, Cell corner, int first_k,
-                                          const Hidden& hidden) {
+__device__ __forceinline__ void sum_strip(const Plan& plan, const Chunk& chunk, Cell corner, Segment segment,
+                                          int first_k, const Hidden& hidden) {
   using Gradient = HiddenGradient<Element>;
   constexpr int kPanels = kStripPanels<Element, Hidden>;
   const auto cell = [&](int f, int u) { return Cell{corner.n, corner.t + lane() / kRowLanes * kFramesPerLane + f, u}; };
@@ -102,6 +152,9 @@ __device__ __forceinline__ void sum_strip(const Plan& plan, const Chunk& chunk, 
   first = -lane_maximum<kWarpSize>(-first);
   end = lane_maximum<kWarpSize>(end);
   if (end == 0) return;
+  const int segment_columns = ceil_div(end - first, segment.of_strip);
+  first += segment.ordinal * segment_columns;
+  end = min(end, first + segment_columns);
 
   const BackwardChunks& arrays = plan.backward;
   const int padded_k = first_k + lane() % kRowLanes * kPieceSize;
@@ -188,31 +241,59 @@ __device__ __forceinline__ void sum_strip(const Plan& plan, const Chunk& chunk, 
 #pragma unroll
   for (int f = 0; f < kFramesPerLane; ++f) {
     if (bands[f].width == 0 || plan.encoder_gradient == nullptr) continue;
-    Element* gradient =
-        static_cast<Element*>(plan.encoder_gradient) + plan.lattice.frame_index(cell(f, 0)) * plan.hidden_size;
 #pragma unroll
-    for (int panel = 0; panel < kPanels; ++panel)
-      finish_sum(plan, chunk, plan.lattice.columns, bands[f].has_earlier, bands[f].has_later, gradient,
-                 padded_k + panel * kPanelSide, frame_sums[panel][f]);
+    for (int panel = 0; panel < kPanels; ++panel) {
+      const int own_k = padded_k + panel * kPanelSide;
+      if (segment.of_strip == 1) {
+        finish_frame<Element>(plan, chunk, cell(f, 0), bands[f], own_k, frame_sums[panel][f]);
+      } else {
+        Stored<float>::rounded(frame_sums[panel][f]).store(segment.sums_at(plan, cell(f, 0).t - corner.t, own_k));
+      }
+    }
   }
 }
 
 template <class Element>
 __device__ __forceinline__ void sum_strips(const Plan& plan, const Chunk& chunk) {
   if (chunk.rows == 0 || !plan.wants_input_gradients()) return;
-  const ChunkCells cells(plan, chunk);
-  const int strips = ceil_div(plan.lattice.frames, kStripFrames);
-  const auto strip_of = [&](Cell cell) { return std::int64_t{cell.n} * strips + cell.t / kStripFrames; };
-  const std::int64_t first = strip_of(cells.begin);
+  const Strips strips(plan, ChunkCells(plan, chunk));
   with_hidden<Element>(plan, [&]<class Hidden>(const Hidden& hidden) {
     constexpr int kWidth = kStripPanels<Element, Hidden> * kPanelSide;
     const int slices = ceil_div(plan.hidden_size, kWidth);
-    gemm::for_each_in_grid(plan.claimed_strips, (strip_of(cells.end) + 1 - first) * slices, [&](std::int64_t i) {
-      const std::int64_t strip = first + i / slices;
-      sum_strip<Element>(plan, chunk,
-                         {static_cast<int>(strip / strips), static_cast<int>(strip % strips) * kStripFrames, 0},
+    gemm::for_each_in_grid(plan.claimed_strips, strips.count * strips.segments * slices, [&](std::int64_t i) {
+      const std::int64_t segment = i / slices;
+      sum_strip<Element>(plan, chunk, strips.corner(segment / strips.segments),
+                         {static_cast<int>(segment % strips.segments), strips.segments, static_cast<int>(segment)},
                          static_cast<int>(i % slices) * kWidth, hidden);
     });
+  });
+}
+
+/// A chore of the second phase takes a *slab* of a row, which is a piece for each lane.
+constexpr int kSlabSize = kWarpSize * kPieceSize;
+
+/// Finishes the frames of strips that were cut into segments.
+template <class Element, class Chores>
+__device__ __forceinline__ void sum_segments(const Plan& plan, const Chunk& chunk, Chores& chores) {
+  if (chunk.rows == 0 || plan.encoder_gradient == nullptr) return;
+  const Strips strips(plan, ChunkCells(plan, chunk));
+  if (strips.segments == 1) return;
+  const int slabs = ceil_div(plan.hidden_size, kSlabSize);
+  chores.for_each(strips.count * kStripFrames * slabs, [&](int i) {
+    const int strip = i / slabs / kStripFrames;
+    const int f = i / slabs % kStripFrames;
+    const int k = i % slabs * kSlabSize + lane() * kPieceSize;
+    Cell frame = strips.corner(strip);
+    frame.t += f;
+    const HeldBand band = HeldBand::of(plan, chunk, frame);
+    if (band.width == 0 || k >= plan.hidden_size) return;
+    Piece sum{};
+#pragma unroll 4
+    for (int ordinal = 0; ordinal < strips.segments; ++ordinal) {
+      const Segment segment{ordinal, strips.segments, strip * strips.segments + ordinal};
+      sum = sum + Stored<float>::load(segment.sums_at(plan, f, k)).widened();
+    }
+    finish_frame<Element>(plan, chunk, frame, band, k, sum);
   });
 }
 
@@ -255,12 +336,12 @@ __device__ __forceinline__ void sum_columns(const Plan& plan, const Chunk& chunk
   if (chunk.rows == 0 || plan.predictor_gradient == nullptr) return;
   const ChunkCells cells(plan, chunk);
   const int columns = plan.lattice.columns;
-  const int slabs = ceil_div(plan.hidden_size, kWarpSize * kPieceSize);
+  const int slabs = ceil_div(plan.hidden_size, kSlabSize);
   chores.for_each(std::int64_t{cells.end.n + 1 - cells.begin.n} * columns * slabs, [&](std::int64_t i) {
     const std::int64_t column = i / slabs;
     sum_column<Element>(plan, cells,
                         {cells.begin.n + static_cast<int>(column / columns), 0, static_cast<int>(column % columns)},
-                        (static_cast<int>(i % slabs) * kWarpSize + lane()) * kPieceSize);
+                        static_cast<int>(i % slabs) * kSlabSize + lane() * kPieceSize);
   });
 }
 
