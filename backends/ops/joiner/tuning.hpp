@@ -50,10 +50,8 @@ constexpr std::int64_t kCpuChunkBytes = 32 << 20;
 
 /// Chunks grow until the workspace is this large, which leaves room for the gradients within 512 MiB.
 constexpr std::int64_t kWorkspaceBudget = 440 << 20;
-/// Chunks get at least the first even when the lattice has used up the budget. Beside a large weight they get up to the
-/// second.
-constexpr std::int64_t kMinChunkBytes = 128 << 20;
-constexpr std::int64_t kChunkBytesBesideLargeWeight = 224 << 20;
+/// Chunks get this much even when the lattice or the weight has used up the budget, since each costs two barriers.
+constexpr std::int64_t kMinChunkBytes = 224 << 20;
 /// The arrays that the budget does not count, and their alignment, add less than this.
 constexpr std::int64_t kBudgetMargin = 8 << 20;
 

@@ -89,11 +89,9 @@ void Plan::place_chunks(const Problem& problem, core::Arena& arena) {
                 own.take<float>(values / kLeastSegmentColumns)};
   };
 
-  const std::int64_t least_budget =
-      std::clamp<std::int64_t>(2 * weight.part_stride, kMinChunkBytes, kChunkBytesBesideLargeWeight);
-  const std::int64_t budget = std::max(kWorkspaceBudget - static_cast<std::int64_t>(arena.bytes()), least_budget);
+  const std::int64_t budget = std::max(kWorkspaceBudget - static_cast<std::int64_t>(arena.bytes()), kMinChunkBytes);
   // Chunks are larger than this only while the whole workspace is within the kernel's budget.
-  std::int64_t bound = least_budget;
+  std::int64_t bound = kMinChunkBytes;
   std::int64_t bytes = 0;
   const auto fit = [&](const auto& place, std::int64_t longest_list) {
     core::Arena of_one_tile(nullptr);
