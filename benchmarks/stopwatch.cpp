@@ -11,7 +11,7 @@ double Stopwatch::sample() {
   const auto call = [&] {
     const harness::Elapsed elapsed;
     harness::require(backend_.run(call_));
-    host_seconds_ = elapsed();
+    host_times_.add(elapsed());
   };
   if (!by_wall_clock_) {
     const auto between_marks = [&](const Mark& mark) {
@@ -69,7 +69,7 @@ std::vector<harness::PhaseTime> Stopwatch::phases(int samples) {
 
 std::vector<double> Stopwatch::time(const std::function<void(const Mark&)>& work) const {
   const harness::Watchdog watchdog(timeout_seconds_);
-  return device_.time(work, host_seconds_);
+  return device_.time(work, host_times_.expected());
 }
 
 }  // namespace rnntlab::benchmarks

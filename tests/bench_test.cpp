@@ -1,5 +1,6 @@
 // What a bench records. Nothing here depends on how fast anything is.
 #include "benchmarks/sampling.hpp"
+#include "benchmarks/stopwatch.hpp"
 #include "harness/cases/case_folder.hpp"
 #include "reports/summaries.hpp"
 #include "tests/support.hpp"
@@ -25,6 +26,16 @@ TEST_F(Bench, KeepsEverySampleInGoogleBenchmarksSchema) {
   }
   EXPECT_EQ(run.benchmarks.at(5).at("aggregate_name"), "median");
   EXPECT_FALSE(run.benchmark_context.contains("host_name"));
+}
+
+TEST_F(Bench, HoldsTheStreamForTheSlowestCallAfterTheFirst) {
+  benchmarks::HostTimes times;
+  times.add(100);
+  EXPECT_EQ(times.expected(), 100);
+  times.add(4);
+  times.add(1);
+  EXPECT_EQ(times.expected(), 4);
+  EXPECT_EQ(times.last(), 1);
 }
 
 TEST_F(Bench, NamesItsEntriesAlikeForAnyNumberOfSamples) {
