@@ -25,7 +25,8 @@ def joiner_cases(results: list[Result]) -> str:
 def joiner_race(results: list[Result], value: Callable[[Result], float], text: Callable[[Result], str]) -> str:
     rows = []
     for case in by_case(results):
-        texts = least_in_bold({backend: case[backend] for backend in JOINERS.values() if backend in case}, value, text)
+        timed = {backend: case[backend] for backend in JOINERS.values() if "timing" in case.get(backend, {})}
+        texts = {backend: result["outcome"] for backend, result in case.items()} | least_in_bold(timed, value, text)
         rows.append([case["rnntlab"]["case"]["name"], *(texts.get(backend, "") for backend in JOINERS.values())])
     return table(["case", *JOINERS], rows)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from figures.results import Result, load, mebibytes, milliseconds, table
+from figures.results import Result, empty_step, load, mebibytes, milliseconds, table
 
 Results = Mapping[tuple[str, str], Result]
 Row = tuple[str, str, str, str]
@@ -49,5 +49,5 @@ def tables() -> dict[str, Callable[[], str]]:
     return {
         "tdt": lambda: race(results, TDT, "its"),
         "tdt-joiner": lambda: race(results, TDT_JOINER, "plain"),
-        "pruned": lambda: race(results, PRUNED, "k2's"),
+        "pruned": lambda: race(results, PRUNED, "k2's") + empty_step("transducers"),
     }
