@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from figures.results import Result, by_case, empty_step, least_in_bold, load, mebibytes, milliseconds, seconds, table
+from figures.results import (
+    Result,
+    by_case,
+    empty_step,
+    least_in_bold,
+    load,
+    mebibytes,
+    milliseconds,
+    seconds,
+    table,
+    timed_among,
+)
 
 JOINERS = {
     "joiner_loss": "rnntlab",
@@ -25,8 +36,8 @@ def joiner_cases(results: list[Result]) -> str:
 def joiner_race(results: list[Result], value: Callable[[Result], float], text: Callable[[Result], str]) -> str:
     rows = []
     for case in by_case(results):
-        timed = {backend: case[backend] for backend in JOINERS.values() if "timing" in case.get(backend, {})}
-        texts = {backend: result["outcome"] for backend, result in case.items()} | least_in_bold(timed, value, text)
+        outcomes = {backend: result["outcome"] for backend, result in case.items()}
+        texts = outcomes | least_in_bold(timed_among(case, JOINERS.values()), value, text)
         rows.append([case["rnntlab"]["case"]["name"], *(texts.get(backend, "") for backend in JOINERS.values())])
     return table(["case", *JOINERS], rows)
 

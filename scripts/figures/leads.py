@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from figures import joiner, losses, steps, transducers
-from figures.results import Result, by_case, load, milliseconds, seconds, table
+from figures.results import Result, by_case, load, milliseconds, seconds, table, timed_among
 
 Title = Callable[[Result], str]
 
@@ -24,11 +24,11 @@ def _lead(case: str, ours: Result, peers: Mapping[str, Result]) -> Lead:
 
 def _leads(results: list[Result], ours: str, peers: Mapping[str, str], title: Title) -> Iterator[Lead]:
     """`peers` may name backends of our own, which are left out."""
-    backends = {name: own for name, own in peers.items() if not own.startswith(("rnntlab", "cuda-", "compat-"))}
+    names = {own: name for name, own in peers.items() if not own.startswith(("rnntlab", "cuda-", "compat-"))}
     for case in by_case(results):
-        timed = {name: case[backend] for name, backend in backends.items() if "timing" in case.get(backend, {})}
-        if ours in case and timed:
-            yield _lead(title(case[ours]["case"]), case[ours], timed)
+        rivals = {names[backend]: result for backend, result in timed_among(case, names).items()}
+        if ours in case and rivals:
+            yield _lead(title(case[ours]["case"]), case[ours], rivals)
 
 
 def _sizes(case: Result) -> str:

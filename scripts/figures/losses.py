@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from figures.results import Result, by_case, least_in_bold, load, microseconds, seconds, table
+from figures.results import Result, by_case, least_in_bold, load, microseconds, seconds, table, timed_among
 
 BASELINE = {"cuda-baseline": "cuda-baseline"}
 PEERS = {
@@ -35,7 +35,7 @@ def race(results: list[Result], ours: str, others: Mapping[str, str], **wanted: 
     for case in by_case(results, **wanted):
         if ours not in case:
             continue
-        texts = least_in_bold({backend: case[backend] for backend in backends if "timing" in case.get(backend, {})})
+        texts = least_in_bold(timed_among(case, backends))
         row = [shape(case[ours]["case"]), case[ours]["case"]["dtype"], microseconds(floor(case[ours]))]
         for backend in backends:
             if backend in texts:

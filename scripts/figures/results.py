@@ -40,6 +40,11 @@ def mebibytes(result: Result) -> float:
     return float(result["timing"]["memory_bytes"] / 2**20)
 
 
+def timed_among(case: Mapping[str, Result], backends: Iterable[str]) -> dict[str, Result]:
+    """The results of those backends that have a time. One that crashed or was wrong has none."""
+    return {backend: case[backend] for backend in backends if "timing" in case.get(backend, {})}
+
+
 def least_in_bold(
     entrants: Mapping[str, Result],
     value: Callable[[Result], float] = seconds,
